@@ -1,0 +1,57 @@
+//! Warns of what is valid but cannot be what its author meant.
+
+use hashbrown::HashSet;
+
+use super::fault::Faults;
+use super::{Campaign, Catalog};
+use crate::targeting::satisfiable::contradiction;
+use crate::time::Second;
+
+pub(super) fn warn(catalog: &Catalog<'_>, now: Second, faults: &mut Faults) {
+    let mut undeclared = HashSet::new();
+    for campaign in &catalog.campaigns {
+        let mut warn = |message: String| faults.warning(campaign.at, format!("campaign `{}`{message}", campaign.id));
+        for obstacle in obstacles(campaign, catalog, now) {
+            warn(format!(" can never serve{obstacle}"));
+        }
+        campaign.targeting.for_each_condition(&mut |condition| {
+            if !catalog.schema.is_declared(condition.attribute) && undeclared.insert(condition.attribute) {
+                let name = &catalog.schema[condition.attribute].name;
+                warn(format!(
+                    ": this release does not derive `{name}` from the IP address or user agent; \
+                     send it in each request's `attributes`, and declare it"
+                ));
+            }
+        });
+    }
+}
+
+fn obstacles(campaign: &Campaign<'_>, catalog: &Catalog<'_>, now: Second) -> Vec<String> {
+    let mut found = Vec::new();
+    if campaign.slots.is_empty() {
+        found.push(": it has no slot; add one to `slots`".into());
+    }
+    if campaign.creatives.iter().all(|creative| creative.weight == 0) {
+        found.push(": it has no creative with a weight above 0; add one".into());
+    }
+    if campaign.schedule.end <= now {
+        found
+            .push(format!(": it ended at {}; move `end`, or remove it", catalog.calendar.local(campaign.schedule.end)));
+    } else if !campaign.schedule.has_daypart_after(now, &catalog.calendar) {
+        found.push(": none of its dayparts falls before its end; change `dayparts` or `end`".into());
+    }
+    if let Some(attribute) = contradiction(&campaign.targeting, &catalog.schema) {
+        let name = &catalog.schema[attribute].name;
+        found
+            .push(format!(": no one value of `{name}` meets all its conditions; correct them, or join them with `or`"));
+    }
+    let cpm = campaign.price.effective_cpm();
+    let slots = campaign.slots.iter().map(|&slot| &catalog.slots[slot as usize]);
+    for slot in slots.filter(|slot| campaign.tier.is_subject_to_floors() && cpm < slot.floor_cpm) {
+        found.push(format!(
+            " in slot `{}`: its effective CPM of {cpm} is below the floor of {}; raise the price, or lower the floor",
+            slot.id, slot.floor_cpm
+        ));
+    }
+    found
+}

@@ -1,0 +1,144 @@
+//! What a publisher writes: slots and campaigns, read from YAML or JSON and checked.
+
+mod document;
+mod fault;
+mod lint;
+mod read;
+
+pub use document::{Format, MAX_CATALOG_BYTES};
+pub use fault::{Fault, Severity};
+
+use crate::frequency::Cap;
+use crate::money::Money;
+use crate::schedule::Schedule;
+use crate::targeting::{Expr, Schema};
+use crate::time::{Calendar, Second};
+use fault::{Faults, Offset};
+
+/// The outcome of checking a catalog. There is a value unless one of the faults is an error.
+#[derive(Debug)]
+pub struct Checked<T> {
+    pub value: Option<T>,
+    pub faults: Vec<Fault>,
+}
+
+/// Reads and checks a catalog, and hands it to `then` if it is sound. `now` only decides what is warned of.
+pub fn check<T>(text: &str, format: Format, now: Second, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
+    let mut faults = Faults::default();
+    let root = document::parse(text, format).map_err(|(at, message)| faults.error(at, message)).ok();
+    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, &mut faults));
+    if let Some(catalog) = &catalog {
+        lint::warn(catalog, now, &mut faults);
+    }
+    let value = catalog.filter(|_| faults.errors() == 0).map(then);
+    Checked { value, faults: faults.locate(text) }
+}
+
+#[derive(Debug)]
+pub struct Catalog<'a> {
+    pub calendar: Calendar,
+    pub settings: Settings,
+    pub schema: Schema,
+    pub slots: Vec<Slot<'a>>,
+    pub campaigns: Vec<Campaign<'a>>,
+}
+
+#[derive(Clone, Debug, rkyv::Archive, rkyv::Serialize)]
+pub struct Settings {
+    pub currency: String,
+    /// How long a served ad counts against its caps while its impression is awaited.
+    pub hold_seconds: u32,
+    /// How long its impression and click are counted.
+    pub token_seconds: u32,
+    pub caps_without_id: CapsWithoutId,
+}
+
+/// What becomes of a capped ad when the request has no usable device ID.
+#[derive(Clone, Copy, Debug, rkyv::Archive, rkyv::Serialize)]
+pub enum CapsWithoutId {
+    Skip,
+    Serve,
+}
+
+#[derive(Debug)]
+pub struct Slot<'a> {
+    pub id: &'a str,
+    pub max_ads: u32,
+    pub floor_cpm: Money,
+    pub caps: Vec<Cap>,
+}
+
+#[derive(Debug)]
+pub struct Campaign<'a> {
+    at: Offset,
+    pub id: &'a str,
+    pub category: Option<&'a str>,
+    pub exclusive: bool,
+    pub paused: bool,
+    /// Positions in [`Catalog::slots`].
+    pub slots: Vec<u32>,
+    pub tier: Tier,
+    pub price: Price,
+    pub targeting: Expr,
+    pub targeting_text: &'a str,
+    pub schedule: Schedule,
+    /// Its own, its advertiser's and its category's.
+    pub caps: Vec<Cap>,
+    pub creatives: Vec<Creative<'a>>,
+}
+
+/// Best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Sponsorship,
+    Guaranteed,
+    Preferred,
+    Standard,
+    House,
+}
+
+impl Tier {
+    /// The tiers above were sold at agreed prices, and house ads fill what nothing else would.
+    pub fn is_subject_to_floors(self) -> bool {
+        self == Tier::Standard
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Price {
+    Cpm(Money),
+    Cpc { per_click: Money, clicks_per_million: u32 },
+}
+
+impl Price {
+    pub fn effective_cpm(self) -> Money {
+        match self {
+            Price::Cpm(cpm) => cpm,
+            Price::Cpc { per_click, clicks_per_million } => {
+                Money::from_nanos(per_click.nanos() * u128::from(clicks_per_million) / 1000)
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Creative<'a> {
+    pub id: &'a str,
+    pub weight: u32,
+    pub content: Content<'a>,
+    /// The landing URL as a `Location` header can carry it.
+    pub redirect: std::borrow::Cow<'a, str>,
+    pub caps: Vec<Cap>,
+}
+
+/// What a response shows of a creative.
+#[derive(Debug, serde::Serialize)]
+pub struct Content<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_url: Option<&'a str>,
+    pub landing_url: &'a str,
+}

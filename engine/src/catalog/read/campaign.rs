@@ -1,0 +1,183 @@
+//! Reads campaigns and their creatives.
+
+use std::ops::Range;
+
+use hashbrown::HashSet;
+
+use super::reader::{Fields, Reader};
+use super::{Context, Groups, caps, scalar, schedule};
+use crate::catalog::document::{Node, Value};
+use crate::catalog::fault::Offset;
+use crate::catalog::{Campaign, Content, Creative, Price, Tier};
+use crate::frequency::{Cap, Scope};
+use crate::money::Money;
+use crate::spelling::suggest;
+use crate::targeting::{self, Expr};
+
+const KEYS: [&str; 17] = [
+    "id",
+    "advertiser",
+    "slots",
+    "price",
+    "creatives",
+    "targeting",
+    "caps",
+    "tier",
+    "category",
+    "exclusive",
+    "paused",
+    "start",
+    "end",
+    "dayparts",
+    "budget",
+    "goal",
+    "pacing",
+];
+const CREATIVE: (&str, &[&str]) =
+    ("creative", &["id", "title", "description", "image_url", "landing_url", "weight", "caps"]);
+const TIERS: [(&str, Tier); 5] = [
+    ("sponsorship", Tier::Sponsorship),
+    ("guaranteed", Tier::Guaranteed),
+    ("preferred", Tier::Preferred),
+    ("standard", Tier::Standard),
+    ("house", Tier::House),
+];
+const MAX_CREATIVES: usize = 1000;
+const MAX_WEIGHT: u32 = 1_000_000;
+const DEFAULT_CLICKS_PER_MILLION: u32 = 10_000;
+/// Finding each fault's place in an expression reads the expression again.
+const MAX_PLACED_FAULTS: usize = 100;
+
+pub(super) fn read_all<'a>(reader: &mut Reader<'_>, catalog: Fields<'a>, context: &Context<'_>) -> Vec<Campaign<'a>> {
+    reader.objects(catalog.list("campaigns"), ("campaign", &KEYS), |reader, id, fields| {
+        let errors_before = reader.faults.errors();
+        campaign(reader, id, fields, context).filter(|_| reader.faults.errors() == errors_before)
+    })
+}
+
+/// Every value that campaigns give for `key`, in lower case.
+pub(super) fn values_of(catalog: Fields<'_>, key: &str) -> HashSet<String> {
+    let value = |campaign: &Node<'_>| {
+        let Value::Map(members) = &campaign.value else { return None };
+        let Value::Text(text) = &members.iter().find(|member| member.key == key)?.node.value else { return None };
+        Some(text.trim().to_lowercase())
+    };
+    catalog.list("campaigns").filter_map(value).collect()
+}
+
+fn campaign<'a>(
+    reader: &mut Reader<'_>,
+    id: &'a str,
+    fields: Fields<'a>,
+    context: &Context<'_>,
+) -> Option<Campaign<'a>> {
+    reader.refuse(fields, &["budget", "goal"]);
+    reader.optional(fields, "pacing", scalar::choice(&[("asap", ())]));
+    let advertiser = reader.required(fields, "advertiser", scalar::id);
+    let category = reader.optional(fields, "category", scalar::id);
+    let exclusive = reader.optional(fields, "exclusive", scalar::boolean).unwrap_or(false);
+    if exclusive && fields.get("category").is_none() {
+        reader.faults.error(fields.at, "`exclusive` keeps out other ads of its category; add `category`".into());
+    }
+    let mut caps = caps::read(reader, fields, Scope::Campaign(id));
+    caps.extend(group_caps(&context.advertisers, advertiser));
+    caps.extend(group_caps(&context.categories, category));
+    let price = price(reader, fields);
+    let (targeting, targeting_text) = targeting(reader, fields, context).unwrap_or((Expr::ALWAYS, ""));
+    Some(Campaign {
+        at: fields.at,
+        id,
+        category,
+        exclusive,
+        paused: reader.optional(fields, "paused", scalar::boolean).unwrap_or(false),
+        slots: slots(reader, fields, context),
+        tier: reader.optional(fields, "tier", scalar::choice(&TIERS)).unwrap_or(Tier::Standard),
+        targeting,
+        targeting_text,
+        schedule: schedule::read(reader, fields, context.calendar),
+        caps: Cap::strictest(caps),
+        creatives: creatives(reader, id, fields),
+        price: price?,
+    })
+}
+
+fn group_caps<'g>(groups: &'g Groups, id: Option<&str>) -> &'g [Cap] {
+    id.filter(|_| !groups.is_empty()).and_then(|id| groups.get(&id.to_lowercase())).map_or(&[], Vec::as_slice)
+}
+
+fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> Vec<u32> {
+    let position = |id: &str| {
+        context.slot_positions.get(id).copied().ok_or_else(|| {
+            let remedy =
+                suggest(id, context.slots.iter().map(|slot| slot.id), "declare it under the catalog's `slots`");
+            format!("unknown slot `{id}`; {remedy}")
+        })
+    };
+    reader.present(fields, "slots");
+    let mut slots: Vec<_> = fields.list("slots").filter_map(|node| reader.scalar(node, "slots", position)).collect();
+    slots.sort_unstable();
+    slots.dedup();
+    slots
+}
+
+fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
+    let node = reader.present(campaign, "price")?;
+    let fields = reader.fields(node, &["cpm", "cpc", "click_rate"])?;
+    let clicks_per_million = reader.optional(fields, "click_rate", click_rate);
+    let key = reader.one_of(fields, &["cpm", "cpc"])?;
+    let amount = reader.required(fields, key, Money::parse)?;
+    match (key, clicks_per_million) {
+        ("cpm", None) => Some(Price::Cpm(amount)),
+        ("cpm", Some(_)) => reader.error(fields.at, "`click_rate` ranks a `cpc` price only; remove it".into()),
+        (_, rate) => {
+            Some(Price::Cpc { per_click: amount, clicks_per_million: rate.unwrap_or(DEFAULT_CLICKS_PER_MILLION) })
+        }
+    }
+}
+
+/// A fraction or a percentage, in millionths.
+fn click_rate(text: &str) -> Result<u32, String> {
+    let (number, nanos_per_millionth) = text.strip_suffix('%').map_or((text, 1000), |number| (number.trim(), 100_000));
+    let millionths = Money::parse(number).ok().and_then(|rate| (rate.nanos() / nanos_per_millionth).try_into().ok());
+    let rate = millionths.filter(|millionths| (1..=1_000_000).contains(millionths));
+    rate.ok_or_else(|| format!("write the share of impressions that are clicked, such as `0.02` or `2%`, not `{text}`"))
+}
+
+fn targeting<'a>(reader: &mut Reader<'_>, fields: Fields<'a>, context: &Context<'_>) -> Option<(Expr, &'a str)> {
+    let node = fields.get("targeting")?;
+    let text = reader.scalar(node, "targeting", Ok)?;
+    let faults = match targeting::parse(text, context.schema) {
+        Ok(expr) => return Some((expr, text)),
+        Err(faults) => faults,
+    };
+    for (number, fault) in faults.into_iter().enumerate() {
+        let place = (number < MAX_PLACED_FAULTS).then(|| place_in_source(reader.source, node.at, text, fault.span));
+        reader.faults.error(place.flatten().unwrap_or(node.at), fault.message);
+    }
+    None
+}
+
+/// Quotes and folded lines shift a scalar's text against its source, so the words at fault are looked for again.
+fn place_in_source(source: &str, scalar: Offset, text: &str, span: Range<usize>) -> Option<Offset> {
+    let words = Some(&text[span.clone()]).filter(|words| !words.is_empty())?;
+    let earlier = text[..span.start].matches(words).count();
+    let end = source.floor_char_boundary(scalar as usize + text.len() * 8 + 1024);
+    let (offset, _) = source.get(scalar as usize..end)?.match_indices(words).nth(earlier)?;
+    Some(scalar + offset as Offset)
+}
+
+fn creatives<'a>(reader: &mut Reader<'_>, campaign: &str, fields: Fields<'a>) -> Vec<Creative<'a>> {
+    if let Some(node) = reader.present(fields, "creatives").filter(|_| fields.list("creatives").count() > MAX_CREATIVES)
+    {
+        reader.faults.error(node.at, format!("a campaign has at most {MAX_CREATIVES} creatives; split it"));
+    }
+    reader.objects(fields.list("creatives"), CREATIVE, |reader, id, fields| {
+        let title = reader.optional(fields, "title", scalar::text);
+        let description = reader.optional(fields, "description", scalar::text);
+        let image_url = reader.optional(fields, "image_url", |url| scalar::web_url(url).map(|_| url));
+        let weight = reader.optional(fields, "weight", scalar::number(0..=MAX_WEIGHT)).unwrap_or(1);
+        let caps = caps::read(reader, fields, Scope::Creative { campaign, creative: id });
+        let (landing_url, redirect) = reader.required(fields, "landing_url", |url| Ok((url, scalar::web_url(url)?)))?;
+        Some(Creative { id, weight, content: Content { title, description, image_url, landing_url }, redirect, caps })
+    })
+}

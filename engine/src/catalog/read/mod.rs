@@ -1,0 +1,170 @@
+//! Turns the tree into a [`Catalog`]: the top level here, and each part in a file of its own.
+
+mod campaign;
+mod caps;
+mod reader;
+mod scalar;
+mod schedule;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::document::{Node, Value};
+use super::fault::Faults;
+use super::{CapsWithoutId, Catalog, Settings, Slot};
+use crate::frequency::{Cap, Scope};
+use crate::money::Money;
+use crate::spelling::suggest;
+use crate::targeting::{AUDIENCE, Attribute, Kind, Schema};
+use crate::time::Calendar;
+use reader::{Fields, Reader};
+
+const KEYS: [&str; 12] = [
+    "slots",
+    "campaigns",
+    "attributes",
+    "timezone",
+    "currency",
+    "advertisers",
+    "categories",
+    "hold",
+    "token_lifetime",
+    "caps_without_id",
+    "audiences",
+    "dsps",
+];
+const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "caps"]);
+const MAX_ADS: u32 = 100;
+const DEFAULT_HOLD_SECONDS: u32 = 10 * 60;
+const DEFAULT_TOKEN_SECONDS: u32 = 48 * 3600;
+
+/// What a campaign is read against.
+struct Context<'c> {
+    calendar: &'c Calendar,
+    schema: &'c Schema,
+    slots: &'c [Slot<'c>],
+    slot_positions: HashMap<&'c str, u32>,
+    advertisers: Groups,
+    categories: Groups,
+}
+
+/// The caps that advertisers or categories declare for all their campaigns, by lower-case ID.
+type Groups = HashMap<String, Vec<Cap>>;
+
+/// Faulty campaigns are left out, so the result is whole only if no error was noted.
+pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, faults: &mut Faults) -> Option<Catalog<'a>> {
+    let reader = &mut Reader { source, faults };
+    if matches!(root.value, Value::Null) {
+        return reader.error(root.at, "the catalog is empty; add `slots` and `campaigns`".into());
+    }
+    let fields = reader.fields(root, &KEYS)?;
+    reader.refuse(fields, &["audiences", "dsps"]);
+    reader.present(fields, "slots");
+    let calendar = reader.optional(fields, "timezone", calendar).unwrap_or(Calendar::UTC);
+    let settings = settings(reader, fields);
+    let schema = schema(reader, fields);
+    let slots = reader.objects(fields.list("slots"), SLOT, slot);
+    let context = Context {
+        calendar: &calendar,
+        schema: &schema,
+        slots: &slots,
+        slot_positions: slots.iter().map(|slot| slot.id).zip(0..).collect(),
+        advertisers: groups(reader, fields, ("advertisers", "advertiser"), |id| Scope::Advertiser(id)),
+        categories: groups(reader, fields, ("categories", "category"), |id| Scope::Category(id)),
+    };
+    let campaigns = campaign::read_all(reader, fields, &context);
+    drop(context);
+    Some(Catalog { calendar, settings, schema, slots, campaigns })
+}
+
+fn calendar(name: &str) -> Result<Calendar, String> {
+    Calendar::named(name).ok_or_else(|| {
+        let known: Vec<_> = jiff::tz::db().available().collect();
+        let remedy = suggest(name, known.iter().map(|name| name.as_str()), "use a name such as `Europe/Vienna`");
+        format!("unknown time zone `{name}`; {remedy}")
+    })
+}
+
+fn settings(reader: &mut Reader<'_>, fields: Fields<'_>) -> Settings {
+    let currency = |code: &str| match code.len() == 3 && code.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        true => Ok(code.to_ascii_uppercase()),
+        false => Err(format!("write a three-letter code such as `USD`, not `{code}`")),
+    };
+    let without_id = scalar::choice(&[("skip", CapsWithoutId::Skip), ("serve", CapsWithoutId::Serve)]);
+    Settings {
+        currency: reader.optional(fields, "currency", currency).unwrap_or_else(|| "USD".into()),
+        hold_seconds: reader.optional(fields, "hold", scalar::seconds).unwrap_or(DEFAULT_HOLD_SECONDS),
+        token_seconds: reader.optional(fields, "token_lifetime", scalar::seconds).unwrap_or(DEFAULT_TOKEN_SECONDS),
+        caps_without_id: reader.optional(fields, "caps_without_id", without_id).unwrap_or(CapsWithoutId::Skip),
+    }
+}
+
+fn schema(reader: &mut Reader<'_>, fields: Fields<'_>) -> Schema {
+    let members = fields.get("attributes").and_then(|node| reader.members(node, "age: integer"));
+    let mut names = HashSet::new();
+    let attributes = members.unwrap_or_default().iter().map(|member| {
+        let name = member.key.to_lowercase();
+        let is_word = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-:".contains(c));
+        let fault = match name.as_str() {
+            AUDIENCE => Some("is built in; remove it here"),
+            "and" | "or" | "not" | "in" | "has" => Some("is a word of the targeting language; rename it"),
+            _ if !is_word => Some("cannot be named in targeting; use letters, digits, `_`, `-`, `.` and `:`"),
+            _ if !names.insert(name.clone()) => Some("is declared twice; keep one"),
+            _ => None,
+        };
+        if let Some(fault) = fault {
+            reader.faults.error(member.at, format!("attribute `{}` {fault}", member.key));
+        }
+        let kind = match member.node.value {
+            Value::Null => {
+                reader.error(member.at, format!("`{name}` has no type; add `string`, `integer` or `version`"))
+            }
+            _ => reader.scalar(&member.node, &member.key, scalar::choice(&Kind::NAMES)),
+        };
+        // A type that allows every comparison, so that one bad declaration is one fault.
+        Attribute { name, kind: kind.unwrap_or(Kind::Version) }
+    });
+    Schema::new(attributes)
+}
+
+fn slot<'a>(reader: &mut Reader<'_>, id: &'a str, fields: Fields<'a>) -> Option<Slot<'a>> {
+    for node in fields.list("sizes") {
+        reader.scalar(node, "sizes", size);
+    }
+    Some(Slot {
+        id,
+        max_ads: reader.optional(fields, "max_ads", scalar::number(1..=MAX_ADS)).unwrap_or(1),
+        floor_cpm: reader.optional(fields, "floor_cpm", Money::parse).unwrap_or_default(),
+        caps: caps::read(reader, fields, Scope::Slot(id)),
+    })
+}
+
+fn size(text: &str) -> Result<(), String> {
+    let is_length = |side: &str| side.trim().parse::<u16>().is_ok_and(|pixels| pixels > 0);
+    match text.split_once(['x', 'X', '×']) {
+        Some((width, height)) if is_length(width) && is_length(height) => Ok(()),
+        _ => Err(format!("write a size such as `300x250`, not `{text}`")),
+    }
+}
+
+/// Reads `advertisers` or `categories`. One that no campaign names is probably misspelt, so that is warned of.
+fn groups(
+    reader: &mut Reader<'_>,
+    catalog: Fields<'_>,
+    (key, kind): (&str, &str),
+    scope: impl Fn(&str) -> Scope<'_>,
+) -> Groups {
+    let mut named = None;
+    let mut groups = Groups::new();
+    reader.objects(catalog.list(key), (kind, &["id", "caps"]), |reader, id, fields| {
+        let id = id.to_lowercase();
+        let named: &HashSet<String> = named.get_or_insert_with(|| campaign::values_of(catalog, kind));
+        if !named.contains(&id) {
+            let remedy = suggest(&id, named.iter().map(String::as_str), "name it in a campaign, or remove it");
+            reader.faults.warning(fields.at, format!("no campaign has this {kind}; {remedy}"));
+        }
+        let caps = caps::read(reader, fields, scope(&id));
+        groups.entry(id).or_default().extend(caps);
+        Some(())
+    });
+    groups
+}

@@ -1,0 +1,143 @@
+//! Takes typed values out of the tree, noting each fault and carrying on.
+
+use hashbrown::HashSet;
+
+use super::scalar;
+use crate::catalog::document::{Member, Node, Value};
+use crate::catalog::fault::{Faults, Offset};
+use crate::spelling::suggest_choice;
+
+pub(super) struct Reader<'r> {
+    pub source: &'r str,
+    pub faults: &'r mut Faults,
+}
+
+/// A map whose keys have been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Fields<'a> {
+    pub at: Offset,
+    members: &'a [Member<'a>],
+}
+
+impl<'a> Fields<'a> {
+    /// A key without a value counts as absent.
+    pub(super) fn get(&self, key: &str) -> Option<&'a Node<'a>> {
+        let member = self.members.iter().find(|member| member.key == key)?;
+        Some(&member.node).filter(|node| !matches!(node.value, Value::Null))
+    }
+
+    /// The items of a list. A lone value stands for a list of one, and empty items are passed over.
+    pub(super) fn list(&self, key: &str) -> impl Iterator<Item = &'a Node<'a>> + Clone + use<'a> {
+        let items = match self.get(key) {
+            Some(Node { value: Value::List(items), .. }) => items,
+            Some(node) => std::slice::from_ref(node),
+            None => &[],
+        };
+        items.iter().filter(|item| !matches!(item.value, Value::Null))
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn error<T>(&mut self, at: Offset, message: String) -> Option<T> {
+        self.faults.error(at, message);
+        None
+    }
+
+    pub(super) fn members<'a>(&mut self, node: &'a Node<'a>, example: &str) -> Option<&'a [Member<'a>]> {
+        match &node.value {
+            Value::Map(members) => Some(members),
+            _ => self.error(node.at, format!("expected keys and values here, such as `{example}`")),
+        }
+    }
+
+    /// A map that may have only the `known` keys, each once.
+    pub(super) fn fields<'a>(&mut self, node: &'a Node<'a>, known: &[&str]) -> Option<Fields<'a>> {
+        let Value::Map(members) = &node.value else {
+            return self.error(node.at, format!("expected keys and values here, such as `{}: …`", known[0]));
+        };
+        let mut seen = 0_u64;
+        for Member { at, key, .. } in members {
+            match known.iter().position(|name| name == key) {
+                Some(position) if seen & 1 << position == 0 => seen |= 1 << position,
+                Some(_) => self.faults.error(*at, format!("`{key}` is given twice; keep one")),
+                None => self.faults.error(*at, format!("unknown key `{key}`; {}", suggest_choice(key, known))),
+            }
+        }
+        Some(Fields { at: node.at, members })
+    }
+
+    /// A list of things with IDs, each once. Their faults are put under their names, and faulty ones are left out.
+    pub(super) fn objects<'a, T>(
+        &mut self,
+        items: impl Iterator<Item = &'a Node<'a>>,
+        (kind, known): (&str, &[&str]),
+        mut read: impl FnMut(&mut Self, &'a str, Fields<'a>) -> Option<T>,
+    ) -> Vec<T> {
+        let mut ids = HashSet::new();
+        let mut objects = Vec::new();
+        for item in items {
+            let faults_before = self.faults.len();
+            let Some(fields) = self.fields(item, known) else { continue };
+            let id = self.required(fields, "id", scalar::id);
+            if let Some(node) = fields.get("id").filter(|_| id.is_some_and(|id| !ids.insert(id))) {
+                self.faults.error(node.at, format!("duplicate ID; give each {kind} its own"));
+            }
+            objects.extend(read(self, id.unwrap_or_default(), fields));
+            self.faults.attribute(faults_before, kind, id.unwrap_or("?"));
+        }
+        objects
+    }
+
+    pub(super) fn scalar<'a, T>(
+        &mut self,
+        node: &'a Node<'a>,
+        key: &str,
+        parse: impl FnOnce(&'a str) -> Result<T, String>,
+    ) -> Option<T> {
+        let Value::Text(text) = &node.value else {
+            return self.error(node.at, format!("`{key}` takes a single value; if this is one, put it in quotes"));
+        };
+        parse(text.trim()).map_or_else(|message| self.error(node.at, format!("`{key}`: {message}")), Some)
+    }
+
+    pub(super) fn optional<'a, T>(
+        &mut self,
+        fields: Fields<'a>,
+        key: &str,
+        parse: impl FnOnce(&'a str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.scalar(fields.get(key)?, key, parse)
+    }
+
+    pub(super) fn required<'a, T>(
+        &mut self,
+        fields: Fields<'a>,
+        key: &str,
+        parse: impl FnOnce(&'a str) -> Result<T, String>,
+    ) -> Option<T> {
+        let node = self.present(fields, key)?;
+        self.scalar(node, key, parse)
+    }
+
+    pub(super) fn present<'a>(&mut self, fields: Fields<'a>, key: &str) -> Option<&'a Node<'a>> {
+        fields.get(key).or_else(|| self.error(fields.at, format!("`{key}` is missing; add it")))
+    }
+
+    /// The one of `keys` that is given.
+    pub(super) fn one_of<'k>(&mut self, fields: Fields<'_>, keys: &[&'k str]) -> Option<&'k str> {
+        let mut given = keys.iter().filter(|key| fields.get(key).is_some());
+        match (given.next(), given.next()) {
+            (Some(key), None) => Some(key),
+            _ => self.error(fields.at, format!("give exactly one of `{}`", keys.join("`, `"))),
+        }
+    }
+
+    /// Keys of the catalog format that this release would not act on. No rule may be silently ignored.
+    pub(super) fn refuse(&mut self, fields: Fields<'_>, keys: &[&str]) {
+        for key in keys {
+            if let Some(node) = fields.list(key).next() {
+                self.faults.error(node.at, format!("this release does not support `{key}`; remove it"));
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Single values as people write them. Each error gives the cause and the remedy.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use jiff::{Span, SpanRelativeTo};
+use url::Url;
+
+use crate::spelling::suggest_choice;
+use crate::time::SECONDS_PER_DAY;
+
+const MAX_ID_BYTES: usize = 256;
+const MAX_TEXT_BYTES: usize = 16 * 1024;
+/// A click URL carries its landing URL, and must stay within the 8 KiB that proxies allow a request line.
+const MAX_URL_BYTES: usize = 4096;
+pub(super) const MAX_DAYS: u32 = 400;
+
+pub(super) fn id(text: &str) -> Result<&str, String> {
+    if text.is_empty() || text.len() > MAX_ID_BYTES || text.contains(char::is_control) {
+        return Err(format!("write 1 to {MAX_ID_BYTES} bytes on one line"));
+    }
+    Ok(text)
+}
+
+pub(super) fn text(text: &str) -> Result<&str, String> {
+    if text.len() > MAX_TEXT_BYTES { Err(format!("shorten it to {MAX_TEXT_BYTES} bytes")) } else { Ok(text) }
+}
+
+pub(super) fn number(range: RangeInclusive<u32>) -> impl Fn(&str) -> Result<u32, String> {
+    move |text| {
+        let number = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| format!("write a whole number from {} to {}, not `{text}`", range.start(), range.end()))
+    }
+}
+
+pub(super) fn choice<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, String> {
+    move |text| match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)) {
+        Some(&(_, value)) => Ok(value),
+        None => {
+            let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+            Err(format!("unknown value `{text}`; {}", suggest_choice(text, &names)))
+        }
+    }
+}
+
+pub(super) fn boolean(text: &str) -> Result<bool, String> {
+    choice(&[("true", true), ("false", false), ("yes", true), ("no", false), ("on", true), ("off", false)])(text)
+}
+
+pub(super) fn seconds(text: &str) -> Result<u32, String> {
+    let span = text.to_ascii_lowercase().parse::<Span>();
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours())).ok();
+    let seconds = duration.filter(|duration| duration.subsec_nanos() == 0).and_then(|d| d.as_secs().try_into().ok());
+    seconds.filter(|seconds| (1..=MAX_DAYS * SECONDS_PER_DAY).contains(seconds)).ok_or_else(|| {
+        format!("write a time from one second to {MAX_DAYS} days, such as `30s`, `10m`, `24h` or `7d`, not `{text}`")
+    })
+}
+
+/// The URL in ASCII. Other schemes are refused, because a client would run a `javascript:` one.
+pub(super) fn web_url(text: &str) -> Result<Cow<'_, str>, String> {
+    let is_web = |url: &Url| matches!(url.scheme(), "http" | "https") && text[url.scheme().len()..].starts_with("://");
+    let Some(url) = Url::parse(text).ok().filter(|url| !text.contains(char::is_control) && is_web(url)) else {
+        return Err(format!("`{text}` is not a web address; write one that begins with `https://`"));
+    };
+    let ascii: Cow<str> =
+        if text.bytes().all(|b| b.is_ascii_graphic()) { text.into() } else { String::from(url).into() };
+    if ascii.len() > MAX_URL_BYTES { Err(format!("shorten it to {MAX_URL_BYTES} bytes")) } else { Ok(ascii) }
+}

@@ -1,0 +1,176 @@
+//! Says why each campaign did or did not serve for one request. It runs the real decision, on a copy of the user.
+
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::page::{Page, Refusal};
+use super::{Ad, Decider, resolve};
+use crate::frequency::Record;
+use crate::reason::Reason;
+use crate::request::AdRequest;
+use crate::snapshot::Snapshot;
+use crate::snapshot::layout::ArchivedSlot;
+use crate::spelling::suggest;
+use crate::targeting::{self, Condition, Fact, Schema};
+use crate::time::Second;
+
+const MAX_OUTCOMES: usize = 4_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unexplainable {
+    #[error("unknown campaign `{id}`; {remedy}")]
+    UnknownCampaign { id: String, remedy: String },
+    #[error("slots times campaigns is over {MAX_OUTCOMES}; ask about one campaign, or fewer slots")]
+    TooLarge,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Explanation {
+    pub slots: Vec<SlotExplanation>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SlotExplanation {
+    pub id: String,
+    /// Best-ranked first.
+    pub campaigns: Vec<Outcome>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub campaign: String,
+    /// `None` if it served.
+    pub reason: Option<Reason>,
+    pub detail: String,
+}
+
+/// Covers every campaign of the catalog, or just the one named `only`.
+pub fn explain(
+    snapshot: &Snapshot,
+    request: &AdRequest<'_>,
+    mut user: Option<Record>,
+    only: Option<&str>,
+    now: Second,
+    rng: &mut impl Rng,
+) -> Result<Explanation, Unexplainable> {
+    let root = snapshot.root();
+    let mut decider = Decider::default();
+    let mut warnings = decider.resolve(root, request);
+    let explainer = Explainer { snapshot, schema: root.schema(), request, facts: decider.facts.clone(), now };
+    let is_covered = |&entry: &u32| only.is_none_or(|id| root.sources[entry as usize].id == id);
+    let entries: Vec<_> = (0..root.campaigns.len() as u32).filter(is_covered).collect();
+    if let Some(id) = only.filter(|_| entries.is_empty()) {
+        let remedy = suggest(id, root.sources.iter().map(|source| source.id.as_str()), "check its ID");
+        return Err(Unexplainable::UnknownCampaign { id: id.into(), remedy });
+    }
+    if entries.len() * request.slots.len() > MAX_OUTCOMES {
+        return Err(Unexplainable::TooLarge);
+    }
+    let mut page = Page::new(snapshot, user.as_mut(), now);
+    let mut slots = Vec::new();
+    for (requested, wanted) in request.slots.iter().enumerate() {
+        let mut campaigns = Vec::new();
+        if let Some(position) = resolve::slot(root, wanted, &mut warnings) {
+            let slot = &root.slots[position];
+            let before: Vec<_> = entries.iter().map(|&entry| explainer.obstacle(&page, position, entry)).collect();
+            decider.fill(&mut page, position, requested, wanted, rng);
+            campaigns.extend(entries.iter().zip(before).map(|(&entry, obstacle)| {
+                let (reason, detail) = match obstacle {
+                    Some((reason, detail)) => (Some(reason), detail),
+                    None => explainer.fate(&page, slot, requested, entry),
+                };
+                Outcome { campaign: root.sources[entry as usize].id.to_string(), reason, detail }
+            }));
+        }
+        slots.push(SlotExplanation { id: wanted.id.to_string(), campaigns });
+    }
+    Ok(Explanation { slots, warnings: warnings.0 })
+}
+
+struct Explainer<'a> {
+    snapshot: &'a Snapshot,
+    schema: Schema,
+    request: &'a AdRequest<'a>,
+    facts: Vec<Fact>,
+    now: Second,
+}
+
+impl Explainer<'_> {
+    /// What keeps the campaign from competing for a slot that is about to be filled.
+    fn obstacle(&self, page: &Page<'_, '_>, position: usize, entry: u32) -> Option<(Reason, String)> {
+        let (slot, source) = (&page.root.slots[position], &page.root.sources[entry as usize]);
+        if source.slots.binary_search(&(position as u32).into()).is_err() {
+            return Some((Reason::NotBooked, format!("its `slots` do not include `{}`", slot.id)));
+        }
+        let expr = targeting::parse(&source.targeting, &self.schema).expect("a snapshot's targeting was checked");
+        if !expr.holds(&self.facts) {
+            let obstacles = expr.obstacles(&self.facts, true);
+            let failures: Vec<_> =
+                obstacles.iter().map(|condition| self.failure(&source.targeting, condition)).collect();
+            return Some((Reason::Targeting, failures.join("; ")));
+        }
+        let refusal = page.admit(slot, entry).and(page.admit_slot(slot)).err()?;
+        Some((refusal.reason, self.detail(page, slot, entry, refusal)))
+    }
+
+    /// What became of a campaign that did compete.
+    fn fate(&self, page: &Page<'_, '_>, slot: &ArchivedSlot, requested: usize, entry: u32) -> (Option<Reason>, String) {
+        let winners = || page.ads.iter().filter(|ad| ad.requested == requested);
+        if let Some(ad) = winners().find(|ad| ad.entry == entry) {
+            let (cpm, currency) = (ad.campaign.effective_cpm.get(), &page.root.settings.currency);
+            return (None, format!("creative `{}`, at an effective CPM of {cpm} {currency}", ad.creative.id));
+        }
+        // A winner may have shut it out, by its category or by using up a cap that they share.
+        if let Err(refusal) = page.admit(slot, entry) {
+            return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
+        }
+        let id = |ad: &Ad<'_>| &page.root.sources[ad.entry as usize].id;
+        let detail = match winners().next_back() {
+            Some(last) if last.campaign.end_of_ties > entry => format!("`{}` ranks equal, and won the draw", id(last)),
+            Some(last) => format!("`{}` ranks higher, by tier and then by effective CPM", id(last)),
+            None => "the slot had no room for another ad".into(),
+        };
+        (Some(Reason::Outranked), detail)
+    }
+
+    fn failure(&self, targeting: &str, condition: &Condition) -> String {
+        let text = &targeting[condition.span.start as usize..condition.span.end as usize];
+        let verdict = if condition.holds(&self.facts) { "true, under `not`" } else { "false" };
+        let name = &self.schema[condition.attribute].name;
+        if !self.facts.iter().any(|fact| fact.attribute == condition.attribute) {
+            return format!("`{text}` is {verdict} ({name} is missing)");
+        }
+        let given =
+            self.request.attributes.iter().filter(|given| self.schema.find(&given.name) == Some(condition.attribute));
+        let values = given.filter_map(|given| given.values.clone()).flat_map(|values| &self.request.values[values]);
+        let values: Vec<_> = values.map(AsRef::as_ref).collect();
+        format!("`{text}` is {verdict} ({name} is {})", values.join(", "))
+    }
+
+    fn detail(&self, page: &Page<'_, '_>, slot: &ArchivedSlot, entry: u32, refusal: Refusal<'_>) -> String {
+        let (campaign, calendar) = (&page.root.campaigns[entry as usize], self.snapshot.calendar());
+        let local = |at: Second| format!("{} in {}", calendar.local(at).strftime("%a %F %R"), calendar.name());
+        match (refusal.reason, refusal.cap) {
+            (Reason::NotStarted, _) => format!("it starts on {}", local(campaign.schedule.start.get())),
+            (Reason::Ended, _) => format!("it ended on {}", local(campaign.schedule.end.get())),
+            (Reason::OutsideDaypart, _) => format!("no daypart covers {}", local(self.now)),
+            (Reason::BelowFloor, _) => {
+                format!("its effective CPM is {}, and the floor {}", campaign.effective_cpm.get(), slot.floor_cpm.get())
+            }
+            (Reason::FrequencyCap, Some(cap)) => {
+                format!(
+                    "the {cap} is reached, with {} counted or held",
+                    page.user.as_ref().map_or(0, |user| user.used(cap))
+                )
+            }
+            (Reason::NoDeviceId, Some(cap)) => format!("the {cap} needs a usable `device.id`"),
+            (Reason::UserStateFull, Some(cap)) => format!("there is no room left to count the {cap}"),
+            (Reason::AlreadyInResponse, _) => "it serves in an earlier slot of this request".into(),
+            (Reason::CategoryExclusion, _) => "an ad of its category is in the response, and one is exclusive".into(),
+            (Reason::NoCreative, _) => "no creative has a weight above 0".into(),
+            (Reason::Paused, _) => "it has `paused: true`".into(),
+            _ => String::new(),
+        }
+    }
+}

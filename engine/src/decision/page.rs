@@ -1,0 +1,131 @@
+//! The response as it fills, and every rule on whether a matching campaign may join it.
+
+use std::cell::OnceCell;
+
+use rand::{Rng, RngExt};
+use smallvec::SmallVec;
+
+use super::Ad;
+use crate::catalog::ArchivedCapsWithoutId;
+use crate::frequency::{Cap, Record};
+use crate::reason::Reason;
+use crate::snapshot::Snapshot;
+use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot};
+use crate::time::{Calendar, Second};
+
+/// No response has more ads than this, whatever its slots allow.
+const MAX_ADS: usize = 256;
+
+pub(super) struct Page<'s, 'u> {
+    pub root: &'s ArchivedRoot,
+    pub ads: SmallVec<[Ad<'s>; 2]>,
+    pub user: Option<&'u mut Record>,
+    calendar: &'s Calendar,
+    now: Second,
+    minute_of_week: OnceCell<u16>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Refusal<'s> {
+    pub reason: Reason,
+    pub cap: Option<&'s Cap>,
+}
+
+impl From<Reason> for Refusal<'_> {
+    fn from(reason: Reason) -> Self {
+        Refusal { reason, cap: None }
+    }
+}
+
+impl<'s, 'u> Page<'s, 'u> {
+    pub(super) fn new(snapshot: &'s Snapshot, user: Option<&'u mut Record>, now: Second) -> Page<'s, 'u> {
+        let (root, calendar) = (snapshot.root(), snapshot.calendar());
+        Page { root, ads: SmallVec::new(), user, calendar, now, minute_of_week: OnceCell::new() }
+    }
+
+    pub(super) fn held_until(&self) -> Second {
+        // One more, because `now` may be the very end of its second.
+        self.now.plus(self.root.settings.hold_seconds.to_native() + 1)
+    }
+
+    /// How many of the `wanted` ads the slot may still take. Naming a slot twice does not double its limit.
+    pub(super) fn vacancies(&self, slot: &ArchivedSlot, wanted: u32) -> usize {
+        let placed = self.ads.iter().filter(|ad| std::ptr::eq(ad.slot, slot)).count();
+        (slot.max_ads.to_native() as usize - placed).min(wanted as usize).min(MAX_ADS - self.ads.len())
+    }
+
+    pub(super) fn admit_slot(&self, slot: &'s ArchivedSlot) -> Result<(), Refusal<'s>> {
+        self.admit_caps(slot.caps())
+    }
+
+    pub(super) fn admit(&self, slot: &ArchivedSlot, entry: u32) -> Result<(), Refusal<'s>> {
+        let campaign = &self.root.campaigns[entry as usize];
+        if campaign.paused {
+            return Err(Reason::Paused.into());
+        }
+        campaign
+            .schedule
+            .admit(self.now, || *self.minute_of_week.get_or_init(|| self.calendar.minute_of_week(self.now)))?;
+        if campaign.is_subject_to_floors && campaign.effective_cpm.get() < slot.floor_cpm.get() {
+            return Err(Reason::BelowFloor.into());
+        }
+        if self.ads.iter().any(|ad| ad.entry == entry) {
+            return Err(Reason::AlreadyInResponse.into());
+        }
+        if self.ads.iter().any(|ad| exclude_each_other(ad.campaign, campaign)) {
+            return Err(Reason::CategoryExclusion.into());
+        }
+        self.admit_caps(campaign.caps())?;
+        let mut refusal = Reason::NoCreative.into();
+        for creative in campaign.creatives.iter() {
+            let Err(capped) = self.admit_caps(creative.caps()) else { return Ok(()) };
+            refusal = capped;
+        }
+        Err(refusal)
+    }
+
+    #[inline]
+    fn admit_caps(&self, caps: &'s [Cap]) -> Result<(), Refusal<'s>> {
+        let Some(first) = caps.first() else { return Ok(()) };
+        let (reason, cap) = match (&self.user, &self.root.settings.caps_without_id) {
+            (None, ArchivedCapsWithoutId::Serve) => return Ok(()),
+            (None, ArchivedCapsWithoutId::Skip) => (Reason::NoDeviceId, first),
+            (Some(user), _) => match caps.iter().find(|cap| user.used(cap) >= cap.limit()) {
+                Some(reached) => (Reason::FrequencyCap, reached),
+                None if user.has_room() => return Ok(()),
+                None => (Reason::UserStateFull, first),
+            },
+        };
+        Err(Refusal { reason, cap: Some(cap) })
+    }
+
+    /// Adds a campaign that was just admitted, and reserves its caps.
+    pub(super) fn place(&mut self, slot: &'s ArchivedSlot, requested: usize, entry: u32, rng: &mut impl Rng) {
+        let campaign = &self.root.campaigns[entry as usize];
+        let ad = Ad { requested, entry, slot, campaign, creative: self.draw_creative(campaign, rng) };
+        let held_until = self.held_until();
+        if let Some(user) = &mut self.user {
+            ad.caps().for_each(|cap| user.reserve(cap, held_until));
+        }
+        self.ads.push(ad);
+    }
+
+    /// By weight, among those that are not capped.
+    fn draw_creative(&self, campaign: &'s ArchivedCampaign, rng: &mut impl Rng) -> &'s ArchivedCreative {
+        if let [only] = campaign.creatives.as_slice() {
+            return only;
+        }
+        let mut open = campaign.creatives.iter().filter(|creative| self.admit_caps(creative.caps()).is_ok());
+        let drawn = rng.random_range(0..open.clone().map(|creative| creative.weight.to_native()).sum::<u32>());
+        let mut reached = 0;
+        let creative = open.find(|creative| {
+            reached += creative.weight.to_native();
+            drawn < reached
+        });
+        creative.expect("the draw is below the sum of the weights")
+    }
+}
+
+fn exclude_each_other(a: &ArchivedCampaign, b: &ArchivedCampaign) -> bool {
+    (a.exclusive || b.exclusive) && a.category == b.category
+}

@@ -1,0 +1,59 @@
+//! Reads a request's attributes and slots against the snapshot.
+
+use std::fmt;
+
+use crate::request::{AdRequest, SlotRequest};
+use crate::snapshot::layout::ArchivedRoot;
+use crate::targeting::{AUDIENCE, Fact};
+
+const MAX_WARNINGS: usize = 64;
+
+/// What was passed over in a request. Names are cut short, and only the first few are kept.
+#[derive(Debug, Default)]
+pub struct Warnings(pub Vec<String>);
+
+impl Warnings {
+    #[cold]
+    fn add(&mut self, message: fmt::Arguments<'_>) {
+        if self.0.len() < MAX_WARNINGS {
+            self.0.push(message.to_string());
+        }
+    }
+}
+
+pub(super) fn slot(root: &ArchivedRoot, wanted: &SlotRequest<'_>, warnings: &mut Warnings) -> Option<usize> {
+    let slot = root.find_slot(&wanted.id);
+    if slot.is_none() {
+        warnings.add(format_args!("unknown slot `{:.256}`", wanted.id));
+    }
+    slot
+}
+
+pub(super) fn facts(root: &ArchivedRoot, request: &AdRequest<'_>, facts: &mut Vec<Fact>) -> Warnings {
+    let mut warnings = Warnings::default();
+    facts.clear();
+    for given in &request.attributes {
+        let name = &given.name;
+        let Some(attribute) = root.find_attribute(name) else {
+            let cause =
+                if name.eq_ignore_ascii_case(AUDIENCE) { "cannot be set by a request" } else { "is not declared" };
+            warnings.add(format_args!("attribute `{name:.64}` {cause}, and is ignored"));
+            continue;
+        };
+        let (kind, facts_before) = (root.attributes[attribute.index()].kind.get(), facts.len());
+        let read = given.values.clone().and_then(|values| {
+            let mut values = request.values[values].iter().filter(|text| !is_blank(text));
+            values.try_for_each(|text| kind.read(attribute, text).map(|value| facts.push(Fact { attribute, value })))
+        });
+        if read.is_none() {
+            facts.truncate(facts_before);
+            warnings.add(format_args!("attribute `{name:.64}` counts as missing: it takes {}", kind.example()));
+        }
+    }
+    warnings
+}
+
+#[inline]
+fn is_blank(text: &str) -> bool {
+    !text.as_bytes().first().is_some_and(u8::is_ascii_graphic) && text.trim().is_empty()
+}

@@ -1,0 +1,62 @@
+//! Finds the targeting expressions that a request meets, best first.
+//!
+//! - Each value that some expression can tell from others is a *term* ([`vocabulary`]). A request is a list of terms.
+//! - Each expression is split into conjunctions. Equal ones are merged, and all are numbered by their best owner.
+//! - Conjunctions are cut into growing [`segment`]s, each of which answers with a few vector operations.
+//! - A [`search`] evaluates a segment only when the caller asks for more than the earlier ones gave.
+//!
+//! The index knows nothing of campaigns. Its *entries* are numbered by the caller, the best one lowest.
+
+mod build;
+mod residual;
+mod search;
+mod segment;
+mod term_set;
+mod vocabulary;
+
+pub use search::{Matches, Scratch};
+pub use vocabulary::Term;
+
+use crate::targeting::Fact;
+use residual::Residual;
+use segment::Segment;
+use vocabulary::Vocabulary;
+
+/// The targeting of all entries, with one index for each group of them.
+#[derive(rkyv::Archive, rkyv::Serialize)]
+pub struct Matcher {
+    vocabulary: Vocabulary,
+    /// Sorted by entry.
+    residuals: Vec<Residual>,
+    indexes: Vec<Index>,
+}
+
+#[derive(rkyv::Archive, rkyv::Serialize)]
+struct Index {
+    segments: Vec<Segment>,
+    /// The further owners of shared conjunctions. Each run is sorted and ends with [`NO_OWNER`].
+    followers: Vec<u32>,
+}
+
+/// An owner is `entry * 2`, plus one if a hit must be confirmed by the entry's residual.
+const NO_OWNER: u32 = u32::MAX;
+
+/// The entries that a conjunction belongs to.
+#[derive(Clone, Copy, rkyv::Archive, rkyv::Serialize)]
+struct Owners {
+    best: u32,
+    /// Where the rest begin in [`Index::followers`]. Zero, where an empty run stands, if there are none.
+    followers: u32,
+}
+
+impl ArchivedMatcher {
+    /// Replaces `terms` with those that the facts stand for.
+    pub fn terms(&self, facts: &[Fact], terms: &mut Vec<Term>) {
+        self.vocabulary.terms(facts, terms);
+    }
+
+    /// The entries of `group` whose targeting the terms meet, in ascending order.
+    pub fn matches<'a>(&'a self, group: usize, terms: &'a [Term], scratch: &'a mut Scratch) -> Matches<'a> {
+        Matches::new(&self.indexes[group], &self.residuals, terms, scratch)
+    }
+}

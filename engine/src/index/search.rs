@@ -1,0 +1,122 @@
+//! Walks an index in rank order, evaluating segments only as they are needed.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use super::residual::ArchivedResidual;
+use super::segment::{ArchivedSegment, Workspace, evaluate};
+use super::{ArchivedIndex, ArchivedOwners, NO_OWNER, Term};
+
+/// Memory that one search after another can use.
+pub struct Scratch {
+    workspace: Box<Workspace>,
+    /// The next follower of each shared conjunction that held, with its position in the low half.
+    followers: BinaryHeap<Reverse<u64>>,
+}
+
+impl Default for Scratch {
+    fn default() -> Scratch {
+        Scratch { workspace: Workspace::new(), followers: BinaryHeap::new() }
+    }
+}
+
+/// The entries that a request meets, each once, in ascending order.
+pub struct Matches<'a> {
+    followers: &'a [rkyv::rend::u32_le],
+    residuals: &'a [ArchivedResidual],
+    terms: &'a [Term],
+    scratch: &'a mut Scratch,
+    unevaluated: &'a [ArchivedSegment],
+    /// Of the segment that was evaluated last.
+    owners: &'a [ArchivedOwners],
+    unread_hits: Range<usize>,
+    last_entry: u32,
+}
+
+impl<'a> Matches<'a> {
+    pub(super) fn new(
+        index: &'a ArchivedIndex,
+        residuals: &'a [ArchivedResidual],
+        terms: &'a [Term],
+        scratch: &'a mut Scratch,
+    ) -> Matches<'a> {
+        scratch.followers.clear();
+        let (followers, unevaluated) = (index.followers.as_slice(), index.segments.as_slice());
+        Matches {
+            followers,
+            residuals,
+            terms,
+            scratch,
+            unevaluated,
+            owners: &[],
+            unread_hits: 0..0,
+            last_entry: NO_OWNER,
+        }
+    }
+
+    /// The next match if it is below `limit`. No segment that begins at or after `limit` is evaluated.
+    #[inline]
+    pub fn next_below(&mut self, limit: u32) -> Option<u32> {
+        loop {
+            let owner = self.next_owner(limit.saturating_mul(2))?;
+            let entry = owner / 2;
+            if std::mem::replace(&mut self.last_entry, entry) != entry && (owner % 2 == 0 || self.confirm(entry)) {
+                return Some(entry);
+            }
+        }
+    }
+
+    /// Merges the best owners of the hits, which come in order, with the followers of earlier hits.
+    #[inline]
+    fn next_owner(&mut self, limit: u32) -> Option<u32> {
+        let follower = self.scratch.followers.peek().map_or(NO_OWNER, |Reverse(top)| (top >> 32) as u32);
+        while self.unread_hits.is_empty() && self.evaluate_next(follower.min(limit)) {}
+        if let Some(&hit) = self.scratch.workspace.hits[self.unread_hits.clone()].first() {
+            let owners = &self.owners[usize::from(hit)];
+            if owners.best < follower.min(limit) {
+                self.unread_hits.start += 1;
+                if owners.followers != 0 {
+                    self.queue_follower(owners.followers.to_native());
+                }
+                return Some(owners.best.to_native());
+            }
+        }
+        if follower >= limit {
+            return None;
+        }
+        let Reverse(top) = self.scratch.followers.pop()?;
+        self.queue_follower(top as u32 + 1);
+        Some(follower)
+    }
+
+    fn evaluate_next(&mut self, limit: u32) -> bool {
+        let Some((segment, rest)) = self.unevaluated.split_first().filter(|(next, _)| next.bound < limit) else {
+            return false;
+        };
+        self.unread_hits = 0..evaluate(segment, self.terms, &mut self.scratch.workspace);
+        (self.owners, self.unevaluated) = (&segment.owners, rest);
+        true
+    }
+
+    fn queue_follower(&mut self, position: u32) {
+        let owner = self.followers[position as usize].to_native();
+        if owner != NO_OWNER {
+            self.scratch.followers.push(Reverse(u64::from(owner) << 32 | u64::from(position)));
+        }
+    }
+
+    #[cold]
+    fn confirm(&self, entry: u32) -> bool {
+        self.residuals[self.residuals.partition_point(|residual| residual.entry < entry)].holds(self.terms)
+    }
+}
+
+impl Iterator for Matches<'_> {
+    type Item = u32;
+
+    #[inline]
+    fn next(&mut self) -> Option<u32> {
+        self.next_below(u32::MAX)
+    }
+}

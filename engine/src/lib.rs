@@ -1,0 +1,21 @@
+//! Every decision that adshard makes.
+//!
+//! This crate is synchronous, and is handed its time and randomness. It opens no socket or file, and starts no thread.
+
+pub mod catalog;
+pub mod decision;
+pub mod device;
+pub mod event;
+pub mod frequency;
+pub mod index;
+pub mod json;
+pub mod money;
+mod names;
+pub mod partition;
+pub mod reason;
+pub mod request;
+pub mod schedule;
+pub mod snapshot;
+mod spelling;
+pub mod targeting;
+pub mod time;

@@ -1,0 +1,36 @@
+//! The one list of reasons why an ad was not served.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The campaign is not booked on the slot.
+    NotBooked,
+    Targeting,
+    Paused,
+    NotStarted,
+    Ended,
+    OutsideDaypart,
+    BelowFloor,
+    /// The campaign already has an ad in this response.
+    AlreadyInResponse,
+    /// It or another ad of its category in this response is exclusive.
+    CategoryExclusion,
+    /// A cap applies, and the request has no usable device ID to count it by.
+    NoDeviceId,
+    FrequencyCap,
+    /// A cap applies, and there is no room left to count it.
+    UserStateFull,
+    /// Every creative has weight 0.
+    NoCreative,
+    /// It could have served, but better ads filled the slot.
+    Outranked,
+}
+
+/// The code, as JSON has it.
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

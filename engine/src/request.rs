@@ -1,0 +1,34 @@
+//! An ad request, whatever wire format it came in.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::device::DeviceId;
+
+#[derive(Debug, Default)]
+pub struct AdRequest<'a> {
+    pub device_id: Cow<'a, str>,
+    pub attributes: Vec<RequestAttribute<'a>>,
+    /// The values of all attributes, as written.
+    pub values: Vec<Cow<'a, str>>,
+    pub slots: Vec<SlotRequest<'a>>,
+}
+
+#[derive(Debug)]
+pub struct RequestAttribute<'a> {
+    pub name: Cow<'a, str>,
+    /// Its part of [`AdRequest::values`], or `None` if it was neither a value nor a list of values.
+    pub values: Option<Range<usize>>,
+}
+
+#[derive(Debug)]
+pub struct SlotRequest<'a> {
+    pub id: Cow<'a, str>,
+    pub count: u32,
+}
+
+impl AdRequest<'_> {
+    pub fn device(&self) -> Option<DeviceId<'_>> {
+        DeviceId::new(&self.device_id)
+    }
+}

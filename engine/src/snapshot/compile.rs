@@ -1,0 +1,123 @@
+//! Turns a checked catalog into a snapshot's bytes.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+use rkyv::rancor::{Panic, ResultExt};
+use rkyv::util::AlignedVec;
+
+use super::ALIGNMENT;
+use super::layout::{self, Root, slot_digest};
+use crate::catalog::{Campaign, Catalog, Content, Creative, Slot, Tier};
+use crate::frequency::Cap;
+use crate::index::Matcher;
+use crate::money::Money;
+use crate::names::{NameTable, folded_digest};
+use crate::targeting::Schema;
+
+/// The bytes of a snapshot.
+#[derive(Debug)]
+pub struct Compiled(AlignedVec<ALIGNMENT>);
+
+impl AsRef<[u8]> for Compiled {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub fn compile(catalog: Catalog<'_>) -> Compiled {
+    let mut ranked: Vec<_> = catalog.campaigns.iter().collect();
+    ranked.sort_by_cached_key(|campaign| rank(campaign));
+    let attributes = catalog.schema.attributes();
+    let root = Root {
+        timezone: catalog.calendar.name().into(),
+        has_caps: has_caps(&catalog),
+        attribute_names: names(attributes.iter().map(|attribute| Schema::digest(&attribute.name))),
+        attributes: attributes.to_vec(),
+        slot_names: names(catalog.slots.iter().map(|slot| slot_digest(slot.id))),
+        slots: catalog.slots.iter().map(slot).collect(),
+        campaigns: campaigns(&ranked),
+        sources: ranked.iter().copied().map(source).collect(),
+        matcher: matcher(&catalog, &ranked),
+        settings: catalog.settings.clone(),
+    };
+    drop(catalog);
+    Compiled(rkyv::api::high::to_bytes_in::<_, Panic>(&root, AlignedVec::new()).always_ok())
+}
+
+/// Lower is better.
+fn rank(campaign: &Campaign<'_>) -> (Tier, Reverse<Money>) {
+    (campaign.tier, Reverse(campaign.price.effective_cpm()))
+}
+
+fn has_caps(catalog: &Catalog<'_>) -> bool {
+    let is_capped = |campaign: &Campaign<'_>| {
+        !campaign.caps.is_empty() || campaign.creatives.iter().any(|creative| !creative.caps.is_empty())
+    };
+    catalog.slots.iter().any(|slot| !slot.caps.is_empty()) || catalog.campaigns.iter().any(is_capped)
+}
+
+fn names(digests: impl ExactSizeIterator<Item = u128>) -> NameTable {
+    NameTable::new(digests.enumerate().map(|(position, digest)| (digest, position as u32)))
+}
+
+fn matcher(catalog: &Catalog<'_>, ranked: &[&Campaign<'_>]) -> Matcher {
+    let mut booked = vec![Vec::new(); catalog.slots.len()];
+    for (campaign, entry) in ranked.iter().zip(0..) {
+        campaign.slots.iter().for_each(|&slot| booked[slot as usize].push(entry));
+    }
+    let expressions: Vec<_> = ranked.iter().map(|campaign| &campaign.targeting).collect();
+    Matcher::build(&catalog.schema, &expressions, &booked)
+}
+
+fn slot(slot: &Slot<'_>) -> layout::Slot {
+    layout::Slot { id: slot.id.into(), max_ads: slot.max_ads, floor_cpm: slot.floor_cpm, caps: Cap::pack(&slot.caps) }
+}
+
+fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
+    let mut categories = HashMap::new();
+    let mut number = |category: &str| {
+        let next = categories.len() as u32;
+        *categories.entry(folded_digest(0, category)).or_insert(next)
+    };
+    let mut compiled = Vec::with_capacity(ranked.len());
+    for ties in ranked.chunk_by(|a, b| rank(a) == rank(b)) {
+        let end_of_ties = (compiled.len() + ties.len()) as u32;
+        compiled.extend(ties.iter().map(|campaign| layout::Campaign {
+            effective_cpm: campaign.price.effective_cpm(),
+            schedule: campaign.schedule.clone(),
+            end_of_ties,
+            category: campaign.category.map(&mut number),
+            exclusive: campaign.exclusive,
+            paused: campaign.paused,
+            is_subject_to_floors: campaign.tier.is_subject_to_floors(),
+            caps: Cap::pack(&campaign.caps),
+            creatives: campaign.creatives.iter().filter(|c| c.weight > 0).map(|c| creative(campaign.id, c)).collect(),
+        }));
+    }
+    compiled
+}
+
+fn source(campaign: &Campaign<'_>) -> layout::CampaignSource {
+    let (id, targeting) = (campaign.id.into(), campaign.targeting_text.into());
+    layout::CampaignSource { id, targeting, slots: campaign.slots.clone() }
+}
+
+fn creative(campaign: &str, creative: &Creative<'_>) -> layout::Creative {
+    #[derive(serde::Serialize)]
+    struct Rendered<'a> {
+        campaign: &'a str,
+        creative: &'a str,
+        content: &'a Content<'a>,
+    }
+    let rendered = Rendered { campaign, creative: creative.id, content: &creative.content };
+    let mut rendered = serde_json::to_string(&rendered).expect("strings always serialise");
+    rendered.pop();
+    layout::Creative {
+        weight: creative.weight,
+        rendered,
+        redirect: creative.redirect.to_string(),
+        caps: Cap::pack(&creative.caps),
+        id: creative.id.into(),
+    }
+}

@@ -1,0 +1,110 @@
+//! What a snapshot holds. Decisions read the `Archived…` forms that rkyv derives from these.
+
+use rkyv::{Archive, Serialize};
+
+use crate::catalog::Settings;
+use crate::frequency::{Cap, PackedCap};
+use crate::index::Matcher;
+use crate::money::Money;
+use crate::names::{NameTable, digest};
+use crate::schedule::Schedule;
+use crate::targeting::{Attribute, AttributeId, Schema};
+
+#[derive(Archive, Serialize)]
+pub struct Root {
+    pub timezone: String,
+    pub settings: Settings,
+    /// If false, no request needs its user's record.
+    pub has_caps: bool,
+    pub attributes: Vec<Attribute>,
+    pub(super) attribute_names: NameTable,
+    pub slots: Vec<Slot>,
+    pub(super) slot_names: NameTable,
+    /// Best first. A campaign's position here is its entry in the matcher, whose groups are the slots.
+    pub campaigns: Vec<Campaign>,
+    /// Parallel to `campaigns`, and kept apart because no decision reads them.
+    pub sources: Vec<CampaignSource>,
+    pub matcher: Matcher,
+}
+
+#[derive(Archive, Serialize)]
+pub struct Slot {
+    pub id: String,
+    pub max_ads: u32,
+    pub floor_cpm: Money,
+    pub(super) caps: Vec<PackedCap>,
+}
+
+#[derive(Archive, Serialize)]
+pub struct Campaign {
+    pub effective_cpm: Money,
+    pub schedule: Schedule,
+    /// The position after the last campaign that ranks equal with it.
+    pub end_of_ties: u32,
+    /// The same number for campaigns of the same category.
+    pub category: Option<u32>,
+    pub exclusive: bool,
+    pub paused: bool,
+    pub is_subject_to_floors: bool,
+    pub(super) caps: Vec<PackedCap>,
+    /// Only those with a weight.
+    pub creatives: Vec<Creative>,
+}
+
+#[derive(Archive, Serialize)]
+pub struct CampaignSource {
+    pub id: String,
+    pub targeting: String,
+    /// Ascending.
+    pub slots: Vec<u32>,
+}
+
+#[derive(Archive, Serialize)]
+pub struct Creative {
+    pub weight: u32,
+    /// A JSON object with `campaign`, `creative` and `content`, without its closing brace.
+    pub rendered: String,
+    pub redirect: String,
+    pub(super) caps: Vec<PackedCap>,
+    pub id: String,
+}
+
+pub(super) fn slot_digest(id: &str) -> u128 {
+    digest(0, id)
+}
+
+impl ArchivedRoot {
+    #[inline]
+    pub fn find_slot(&self, id: &str) -> Option<usize> {
+        self.slot_names.get(slot_digest(id)).map(|position| position as usize)
+    }
+
+    #[inline]
+    pub(crate) fn find_attribute(&self, name: &str) -> Option<AttributeId> {
+        self.attribute_names.get(Schema::digest(name)).map(AttributeId)
+    }
+
+    pub(crate) fn schema(&self) -> Schema {
+        Schema::new(
+            self.attributes.iter().map(|known| Attribute { name: known.name.to_string(), kind: known.kind.get() }),
+        )
+    }
+}
+
+impl ArchivedSlot {
+    pub(crate) fn caps(&self) -> &[Cap] {
+        Cap::unpack(&self.caps)
+    }
+}
+
+impl ArchivedCampaign {
+    pub(crate) fn caps(&self) -> &[Cap] {
+        Cap::unpack(&self.caps)
+    }
+}
+
+impl ArchivedCreative {
+    pub(crate) fn caps(&self) -> &[Cap] {
+        Cap::unpack(&self.caps)
+    }
+}

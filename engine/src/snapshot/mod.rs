@@ -1,0 +1,51 @@
+//! A compiled catalog: immutable, validated once, and read in place.
+
+mod compile;
+pub mod layout;
+
+use rkyv::rancor;
+
+pub use compile::{Compiled, compile};
+
+use crate::time::Calendar;
+use layout::ArchivedRoot;
+
+/// Changes whenever the layout or the meaning of a digest does.
+pub const FORMAT_VERSION: u32 = 1;
+/// Bit rows are read a cache line at a time.
+pub const ALIGNMENT: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+#[error("its contents are not laid out as a snapshot: {0}")]
+pub struct InvalidSnapshot(String);
+
+pub struct Snapshot {
+    bytes: bytes::Bytes,
+    calendar: Calendar,
+}
+
+impl Snapshot {
+    /// Validates the bytes, which must be aligned to [`ALIGNMENT`].
+    pub fn new(bytes: bytes::Bytes) -> Result<Snapshot, InvalidSnapshot> {
+        let root = rkyv::access::<ArchivedRoot, rancor::Error>(&bytes).map_err(|e| InvalidSnapshot(e.to_string()))?;
+        let calendar = Calendar::named(&root.timezone).ok_or(InvalidSnapshot("unknown time zone".into()))?;
+        Ok(Snapshot { bytes, calendar })
+    }
+
+    #[inline]
+    #[expect(unsafe_code)]
+    pub fn root(&self) -> &ArchivedRoot {
+        // SAFETY: `new` validated these bytes, and `Bytes` neither moves nor changes them.
+        unsafe { rkyv::access_unchecked(&self.bytes) }
+    }
+
+    pub fn calendar(&self) -> &Calendar {
+        &self.calendar
+    }
+}
+
+impl From<Compiled> for Snapshot {
+    fn from(compiled: Compiled) -> Snapshot {
+        Snapshot::new(bytes::Bytes::from_owner(compiled)).expect("what was just compiled is valid")
+    }
+}

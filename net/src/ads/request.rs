@@ -1,0 +1,110 @@
+//! Reads an ad request without copying its strings.
+
+use std::borrow::Cow;
+
+use adshard_engine::device::MAX_DEVICE_ID_BYTES;
+use adshard_engine::json::JsonReader;
+use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
+use jiter::{JiterError, Peek};
+
+pub const MAX_SLOTS: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadRequest {
+    #[error("the request is not UTF-8")]
+    Encoding,
+    #[error("the request is not valid JSON: {0}")]
+    Syntax(#[from] JiterError),
+    #[error("{0}")]
+    Shape(&'static str),
+    #[error("`device.id` is longer than {MAX_DEVICE_ID_BYTES} bytes")]
+    LongDeviceId,
+    #[error("a request may have at most {MAX_SLOTS} slots")]
+    TooManySlots,
+}
+
+type Read<T = ()> = Result<T, BadRequest>;
+
+/// Unknown keys are ignored, and `null` stands for absent.
+pub fn read_request(body: &[u8]) -> Read<AdRequest<'_>> {
+    let mut json = JsonReader::new(str::from_utf8(body).map_err(|_| BadRequest::Encoding)?);
+    let mut request = AdRequest::default();
+    let mut has_slots = false;
+    object(&mut json, "the request must be a JSON object", |json, key| match &*key {
+        "device" => object(json, "`device` must be an object, such as {\"id\": \"…\"}", |json, key| match &*key {
+            "id" => device_id(json).map(|id| request.device_id = id),
+            _ => Ok(json.skip()?),
+        }),
+        "attributes" => {
+            request.attributes.reserve(16);
+            request.values.reserve(40);
+            object(json, "`attributes` must be an object", |json, name| attribute(json, name, &mut request))
+        }
+        "slots" => {
+            has_slots = true;
+            slots(json, &mut request.slots)
+        }
+        _ => Ok(json.skip()?),
+    })?;
+    json.finish()?;
+    if has_slots {
+        Ok(request)
+    } else {
+        Err(BadRequest::Shape("`slots` is missing; send \"slots\": [{\"id\": \"…\"}]"))
+    }
+}
+
+fn object<'a>(
+    json: &mut JsonReader<'a>,
+    otherwise: &'static str,
+    member: impl FnMut(&mut JsonReader<'a>, Cow<'a, str>) -> Read,
+) -> Read {
+    match json.peek()? {
+        Peek::Object => json.members(member),
+        Peek::Null => Ok(json.skip()?),
+        _ => json.skip().map_err(BadRequest::from).and(Err(BadRequest::Shape(otherwise))),
+    }
+}
+
+fn string_or_number<'a>(json: &mut JsonReader<'a>, otherwise: &'static str) -> Read<Option<Cow<'a, str>>> {
+    match json.peek()? {
+        Peek::Object | Peek::Array | Peek::True | Peek::False => Err(BadRequest::Shape(otherwise)),
+        peek => Ok(json.scalar(peek)?),
+    }
+}
+
+fn device_id<'a>(json: &mut JsonReader<'a>) -> Read<Cow<'a, str>> {
+    let id = string_or_number(json, "`device.id` must be a string")?.unwrap_or_default();
+    if id.trim_ascii().len() > MAX_DEVICE_ID_BYTES { Err(BadRequest::LongDeviceId) } else { Ok(id) }
+}
+
+fn attribute<'a>(json: &mut JsonReader<'a>, name: Cow<'a, str>, request: &mut AdRequest<'a>) -> Read {
+    let (start, mut is_readable) = (request.values.len(), true);
+    let mut value = |json: &mut JsonReader<'a>| match json.peek()? {
+        Peek::Object | Peek::Array => json.skip().map(|()| is_readable = false),
+        peek => json.scalar(peek).map(|text| request.values.extend(text)),
+    };
+    if json.peek()? == Peek::Array { json.items(value) } else { value(json) }?;
+    request.attributes.push(RequestAttribute { name, values: is_readable.then_some(start..request.values.len()) });
+    Ok(())
+}
+
+fn slots<'a>(json: &mut JsonReader<'a>, slots: &mut Vec<SlotRequest<'a>>) -> Read {
+    const NOT_A_SLOT: &str = "`slots` must be a list of objects, each with an `id`";
+    const NOT_A_COUNT: &str = "a slot's `count` must be a whole number, 0 or more";
+    if json.peek()? != Peek::Array {
+        return Err(BadRequest::Shape(NOT_A_SLOT));
+    }
+    json.items(|json| {
+        let (mut id, mut count) = (None, None);
+        object(json, NOT_A_SLOT, |json, key| match &*key {
+            "id" => string_or_number(json, "a slot's `id` must be a string").map(|text| id = text),
+            "count" => string_or_number(json, NOT_A_COUNT).map(|text| count = text),
+            _ => Ok(json.skip()?),
+        })?;
+        let count = count.map_or(Ok(1), |text| text.strip_suffix(".0").unwrap_or(&text).parse::<u64>());
+        let count = count.map_err(|_| BadRequest::Shape(NOT_A_COUNT))?.try_into().unwrap_or(u32::MAX);
+        slots.push(SlotRequest { id: id.ok_or(BadRequest::Shape(NOT_A_SLOT))?, count });
+        if slots.len() > MAX_SLOTS { Err(BadRequest::TooManySlots) } else { Ok(()) }
+    })
+}

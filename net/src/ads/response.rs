@@ -1,0 +1,52 @@
+//! Writes an ad response around the creatives that the snapshot has already rendered.
+
+use adshard_engine::decision::{Ad, Decision};
+use adshard_engine::event::EventKind;
+use adshard_engine::request::AdRequest;
+use hex_simd::AsciiCase;
+
+const USUAL_BYTES_PER_AD: usize = 896;
+
+/// `write_url` appends the URL of one kind of event for the decision's nth ad. It must need no escaping.
+pub fn write_response(
+    request_id: [u8; 16],
+    request: &AdRequest<'_>,
+    decision: &Decision<'_>,
+    mut write_url: impl FnMut(&mut Vec<u8>, (usize, &Ad<'_>), EventKind),
+) -> Vec<u8> {
+    let mut out = Vec::with_capacity(128 + decision.ads.len() * USUAL_BYTES_PER_AD);
+    out.extend_from_slice(b"{\"request_id\":\"");
+    hex_simd::encode_append(request_id, &mut out, AsciiCase::Lower);
+    out.extend_from_slice(b"\",\"slots\":[");
+    let mut ads = decision.ads.iter().enumerate().peekable();
+    for (requested, slot) in request.slots.iter().enumerate() {
+        separate(&mut out);
+        out.extend_from_slice(b"{\"id\":");
+        serde_json::to_writer(&mut out, &*slot.id).expect("a string always serialises");
+        out.extend_from_slice(b",\"ads\":[");
+        while let Some((nth, ad)) = ads.next_if(|(_, ad)| ad.requested == requested) {
+            separate(&mut out);
+            out.extend_from_slice(ad.creative.rendered.as_bytes());
+            out.extend_from_slice(b",\"impression_url\":\"");
+            write_url(&mut out, (nth, ad), EventKind::Impression);
+            out.extend_from_slice(b"\",\"click_url\":\"");
+            write_url(&mut out, (nth, ad), EventKind::Click);
+            out.extend_from_slice(b"\"}");
+        }
+        out.extend_from_slice(b"]}");
+    }
+    out.push(b']');
+    if !decision.warnings.0.is_empty() {
+        out.extend_from_slice(b",\"warnings\":");
+        serde_json::to_writer(&mut out, &decision.warnings.0).expect("strings always serialise");
+    }
+    out.push(b'}');
+    out
+}
+
+/// Puts a comma before every item of an array but the first.
+fn separate(out: &mut Vec<u8>) {
+    if out.last() != Some(&b'[') {
+        out.push(b',');
+    }
+}

@@ -1,0 +1,34 @@
+//! Impression and click URLs: `BASE/v1/KIND/PARTITION?token=TOKEN`.
+//!
+//! The partition is in the clear, so that a load balancer or a shard can route the event without a key.
+
+use adshard_engine::event::EventKind;
+use adshard_engine::partition::Partition;
+
+const PREFIX: &str = "/v1/";
+const PARAMETER: &str = "token=";
+
+/// Appends all of the URL but its token.
+pub fn write_up_to_token(out: &mut Vec<u8>, base: &str, kind: EventKind, partition: Partition) {
+    let mut digits = itoa::Buffer::new();
+    for part in [base, PREFIX, kind.name(), "/", digits.format(partition.number()), "?", PARAMETER] {
+        out.extend_from_slice(part.as_bytes());
+    }
+}
+
+/// What the path of an event URL names.
+pub fn read_path(path: &str) -> Option<(EventKind, Partition)> {
+    let (name, number) = path.strip_prefix(PREFIX)?.split_once('/')?;
+    let kind = [EventKind::Impression, EventKind::Click].into_iter().find(|kind| kind.name() == name)?;
+    Some((kind, Partition::new(number.parse().ok()?)?))
+}
+
+/// Other parameters are ignored, also ones that a script joined on with a second `?`.
+pub fn read_token(query: &str) -> Option<&str> {
+    query.split(['&', '?']).find_map(|parameter| parameter.strip_prefix(PARAMETER))
+}
+
+/// An event URL's path and query, whatever its base.
+pub fn without_base(url: &str) -> Option<&str> {
+    url.rfind(PREFIX).map(|start| &url[start..])
+}

@@ -1,0 +1,81 @@
+//! Binds the shared port and each shard's own.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
+
+const BACKLOG: i32 = 4096;
+/// The ring of a process that was killed can hold its ports for a moment.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY_AFTER: Duration = Duration::from_millis(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error("{0} is in use; stop the server that has it, or choose another port")]
+    InUse(SocketAddr),
+    #[error("cannot listen on {0}: {1}")]
+    Refused(SocketAddr, io::Error),
+    #[error("shard i listens on port {0} + 1 + i, which is past 65535; choose a lower port")]
+    OutOfRange(u16),
+}
+
+pub struct ShardListeners {
+    pub shared: TcpListener,
+    pub own: TcpListener,
+}
+
+pub fn shard_address(shared: SocketAddr, shard: usize) -> Option<SocketAddr> {
+    Some(SocketAddr::new(shared.ip(), u16::try_from(usize::from(shared.port()) + 1 + shard).ok()?))
+}
+
+/// Returns the shared address too, since port 0 stands for any run of free ports.
+pub fn bind_shards(shared: SocketAddr, shards: usize) -> Result<(SocketAddr, Vec<ShardListeners>), BindError> {
+    patiently(|| {
+        // Binding it alone first fails if another server has it, where `SO_REUSEPORT` would share its traffic.
+        let alone = bind(shared, Sharing::Exclusive)?;
+        let shared = alone.local_addr().map_err(|error| BindError::Refused(shared, error))?;
+        let own =
+            |shard| bind(shard_address(shared, shard).ok_or(BindError::OutOfRange(shared.port()))?, Sharing::Exclusive);
+        let own: Vec<_> = (0..shards).map(own).collect::<Result<_, _>>()?;
+        drop(alone);
+        let listeners = own.into_iter().map(|own| Ok(ShardListeners { shared: bind(shared, Sharing::Shared)?, own }));
+        Ok((shared, listeners.collect::<Result<_, _>>()?))
+    })
+}
+
+pub fn bind_exclusive(address: SocketAddr) -> Result<TcpListener, BindError> {
+    patiently(|| bind(address, Sharing::Exclusive))
+}
+
+fn patiently<T>(attempt: impl Fn() -> Result<T, BindError>) -> Result<T, BindError> {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Err(BindError::InUse(_)) if began.elapsed() < PATIENCE => std::thread::sleep(RETRY_AFTER),
+            outcome => return outcome,
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Sharing {
+    Exclusive,
+    Shared,
+}
+
+fn bind(address: SocketAddr, sharing: Sharing) -> Result<TcpListener, BindError> {
+    let listen = || {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.set_reuse_port(sharing == Sharing::Shared)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        Ok(socket.into())
+    };
+    listen().map_err(|error: io::Error| match error.kind() {
+        io::ErrorKind::AddrInUse => BindError::InUse(address),
+        _ => BindError::Refused(address, error),
+    })
+}

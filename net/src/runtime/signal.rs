@@ -1,0 +1,72 @@
+//! Wakes a loop through a file descriptor: from another thread, or at an exact time.
+//!
+//! monoio's own cross-thread wakers use an unbounded channel and have a race, and its timers tick in milliseconds.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
+
+/// Any thread may ring it.
+pub struct Bell(OwnedFd);
+
+impl Bell {
+    pub fn new() -> io::Result<Bell> {
+        Ok(Bell(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+    }
+
+    pub fn ring(&self) {
+        // This fails only if the counter is full, and then the bell is ringing already.
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+    }
+
+    /// Lets this thread's loop wait for it.
+    pub fn listen(&self) -> io::Result<Listening> {
+        Listening::to(self.0.try_clone()?)
+    }
+}
+
+/// A counter descriptor that a loop can wait on.
+pub struct Listening {
+    counter: OwnedFd,
+    /// monoio polls only sockets, but it never checks that one is.
+    polled: monoio::net::UnixStream,
+}
+
+impl Listening {
+    fn to(counter: OwnedFd) -> io::Result<Listening> {
+        Ok(Listening { polled: monoio::net::UnixStream::from_std(counter.try_clone()?.into())?, counter })
+    }
+
+    /// Returns when it has gone off since the last call.
+    pub async fn wait(&self) {
+        loop {
+            // An error can only be an interruption, and the read below finds out whether there is news.
+            let _ = self.polled.readable(false).await;
+            if rustix::io::read(&self.counter, &mut [0; 8]).is_ok() {
+                return;
+            }
+        }
+    }
+}
+
+/// A timer that is exact to microseconds.
+pub struct Alarm(Listening);
+
+impl Alarm {
+    pub fn new() -> io::Result<Alarm> {
+        Listening::to(timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?)
+            .map(Alarm)
+    }
+
+    pub async fn sleep(&self, duration: Duration) -> io::Result<()> {
+        // Zero would switch the timer off.
+        let it_value = duration.max(Duration::from_nanos(1)).try_into().map_err(io::Error::other)?;
+        let once = Itimerspec { it_interval: Default::default(), it_value };
+        timerfd_settime(&self.0.counter, TimerfdTimerFlags::empty(), &once)?;
+        self.0.wait().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! Counts a loop's connections and times them out, on one coarse clock, so that a request sets no timer.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use slab::Slab;
+
+use super::Limits;
+use crate::runtime;
+
+const TICK: Duration = Duration::from_millis(500);
+/// How long a client may take to stop sending after its last reply.
+const LINGER: Duration = Duration::from_secs(2);
+/// This many connections past the limit are told so. Further ones are just closed.
+const MAX_BEING_REFUSED: usize = 256;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ConnectionCounts {
+    pub open: usize,
+    pub refused: u64,
+    pub timed_out: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Idle,
+    InRequest,
+    Closing,
+}
+
+pub(super) struct Connections {
+    limits: Limits,
+    open: RefCell<Slab<Rc<Watch>>>,
+    ticks: Cell<u32>,
+    is_draining: Cell<bool>,
+    refused: Cell<u64>,
+    timed_out: Cell<u64>,
+}
+
+struct Watch {
+    phase: Cell<Phase>,
+    /// The tick in which the phase began.
+    since: Cell<u32>,
+    is_overdue: Cell<bool>,
+    has_drain_notice: Cell<bool>,
+    /// The connection's task, which is the same throughout.
+    task: OnceCell<Waker>,
+}
+
+impl Watch {
+    fn notify(&self, flag: &Cell<bool>) {
+        flag.set(true);
+        self.task.get().into_iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+impl Connections {
+    /// Also starts the task that times connections out.
+    pub(super) fn watched(limits: Limits) -> Rc<Connections> {
+        let (open, ticks, is_draining, refused, timed_out) = Default::default();
+        let connections = Rc::new(Connections { limits, open, ticks, is_draining, refused, timed_out });
+        let watched = connections.clone();
+        drop(runtime::spawn(async move {
+            loop {
+                runtime::sleep(TICK).await;
+                watched.tick();
+            }
+        }));
+        connections
+    }
+
+    fn tick(&self) {
+        let now = self.ticks.get();
+        self.ticks.set(now.wrapping_add(1));
+        for (_, watch) in self.open.borrow().iter() {
+            let allowed = match watch.phase.get() {
+                Phase::Idle if !self.is_draining() => self.limits.idle,
+                Phase::Idle | Phase::Closing => LINGER,
+                Phase::InRequest => self.limits.request,
+            };
+            if TICK * now.wrapping_sub(watch.since.get()) >= allowed {
+                self.timed_out.update(|count| count + 1);
+                watch.notify(&watch.is_overdue);
+            }
+        }
+    }
+
+    /// `None` if the connection must be closed without a word.
+    pub(super) fn admit(self: &Rc<Self>) -> Option<Connection> {
+        let excess = (self.open.borrow().len() + 1).saturating_sub(self.limits.connections);
+        self.refused.update(|count| count + u64::from(excess > 0));
+        if excess > MAX_BEING_REFUSED {
+            return None;
+        }
+        let watch = Rc::new(Watch {
+            phase: Cell::new(if excess > 0 { Phase::InRequest } else { Phase::Idle }),
+            since: self.ticks.clone(),
+            is_overdue: Cell::new(false),
+            has_drain_notice: self.is_draining.clone(),
+            task: OnceCell::new(),
+        });
+        let key = self.open.borrow_mut().insert(watch.clone());
+        Some(Connection { connections: self.clone(), watch, key, is_over_limit: excess > 0 })
+    }
+
+    pub(super) fn drain(&self) {
+        self.is_draining.set(true);
+        self.open.borrow().iter().for_each(|(_, watch)| watch.notify(&watch.has_drain_notice));
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.is_draining.get()
+    }
+
+    pub(super) fn counts(&self) -> ConnectionCounts {
+        ConnectionCounts {
+            open: self.open.borrow().len(),
+            refused: self.refused.get(),
+            timed_out: self.timed_out.get(),
+        }
+    }
+}
+
+/// A place among the open connections, given up when dropped.
+pub(super) struct Connection {
+    connections: Rc<Connections>,
+    watch: Rc<Watch>,
+    key: usize,
+    is_over_limit: bool,
+}
+
+impl Connection {
+    pub(super) fn is_over_limit(&self) -> bool {
+        self.is_over_limit
+    }
+
+    pub(super) fn is_mid_request(&self) -> bool {
+        self.watch.phase.get() == Phase::InRequest
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        self.watch.phase.set(phase);
+        self.watch.since.set(self.connections.ticks.get());
+    }
+
+    /// Only a request's first bytes start its clock, so sending slowly gains nothing.
+    pub(super) fn on_data(&self) {
+        if self.watch.phase.get() == Phase::Idle {
+            self.enter(Phase::InRequest);
+        }
+    }
+
+    pub(super) fn take_drain_notice(&self) -> bool {
+        self.watch.has_drain_notice.take()
+    }
+
+    /// `None` if the connection's time ran out first.
+    pub(super) async fn until_overdue<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            self.watch.task.get_or_init(|| cx.waker().clone());
+            if self.watch.is_overdue.get() { Poll::Ready(None) } else { future.as_mut().poll(cx).map(Some) }
+        })
+        .await
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.connections.open.borrow_mut().remove(self.key);
+    }
+}

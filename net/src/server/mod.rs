@@ -1,0 +1,199 @@
+//! The HTTP/1.1 server of one loop, with its limits.
+
+mod connections;
+mod reply;
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, TcpListener};
+use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{Method, StatusCode, Uri};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use hyper::rt::{Read, ReadBuf, Write};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+
+pub use connections::ConnectionCounts;
+pub use reply::Reply;
+
+use crate::runtime::{self, Acceptor, Socket};
+use connections::{Connection, Connections, Phase};
+
+pub const MAX_BODY_BYTES: usize = 64 * 1024;
+/// The request line and all headers. hyper also refuses more than 100 headers.
+pub const MAX_HEAD_BYTES: usize = 32 * 1024;
+const ACCEPT_BACK_OFF: Duration = Duration::from_millis(20);
+const DRAIN_POLL: Duration = Duration::from_millis(5);
+const REFUSAL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
+    content-type: application/json\r\ncontent-length: 32\r\n\r\n{\"error\":\"too many connections\"}";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub connections: usize,
+    /// How long a connection may go without a reply being made on it.
+    pub idle: Duration,
+    /// How long a request may take from its first byte to its reply.
+    pub request: Duration,
+}
+
+pub struct Request {
+    pub method: Method,
+    pub uri: Uri,
+    pub body: Bytes,
+    /// The address of ours that the client connected to.
+    pub local_ip: IpAddr,
+}
+
+pub trait Handler: 'static {
+    fn handle(&self, request: Request) -> impl Future<Output = Reply>;
+}
+
+pub struct Server {
+    acceptors: RefCell<Vec<Rc<Acceptor>>>,
+    connections: Rc<Connections>,
+}
+
+impl Server {
+    /// Must be called on a running loop.
+    pub fn new(limits: Limits) -> Server {
+        Server { acceptors: RefCell::default(), connections: Connections::watched(limits) }
+    }
+
+    pub fn listen(&self, listener: TcpListener, handler: Rc<impl Handler>) -> io::Result<()> {
+        let acceptor = Rc::new(Acceptor::new(listener)?);
+        self.acceptors.borrow_mut().push(acceptor.clone());
+        drop(runtime::spawn(accept(acceptor, self.connections.clone(), handler)));
+        Ok(())
+    }
+
+    pub fn counts(&self) -> ConnectionCounts {
+        self.connections.counts()
+    }
+
+    /// Stops accepting, and returns when every request under way has been answered or has timed out.
+    pub async fn drain(&self) {
+        self.connections.drain();
+        self.acceptors.take().iter().for_each(|acceptor| acceptor.close());
+        while self.counts().open > 0 {
+            runtime::sleep(DRAIN_POLL).await;
+        }
+    }
+}
+
+async fn accept(acceptor: Rc<Acceptor>, connections: Rc<Connections>, handler: Rc<impl Handler>) {
+    let mut is_failing = false;
+    while !connections.is_draining() {
+        match acceptor.accept().await {
+            Ok(socket) => {
+                is_failing = false;
+                drop(connections.admit().map(|connection| runtime::spawn(serve(socket, connection, handler.clone()))));
+            }
+            Err(error) => {
+                if !std::mem::replace(&mut is_failing, true) && !connections.is_draining() {
+                    tracing::warn!("cannot accept connections: {error}");
+                }
+                runtime::sleep(ACCEPT_BACK_OFF).await;
+            }
+        }
+    }
+}
+
+async fn serve(socket: Socket, connection: Connection, handler: Rc<impl Handler>) -> io::Result<()> {
+    let local_ip = socket.local_address()?.ip().to_canonical();
+    let mut io = socket.into_io(|| connection.on_data())?;
+    if connection.is_over_limit() {
+        connection.until_overdue(poll_fn(|cx| Pin::new(&mut io).poll_write(cx, REFUSAL))).await;
+    } else {
+        let service = service_fn(|request| answer(request, local_ip, &connection, &*handler));
+        let mut builder = http1::Builder::new();
+        builder
+            .half_close(true)
+            .header_read_timeout(None)
+            .max_header_size(MAX_HEAD_BYTES)
+            .max_buf_size(2 * MAX_HEAD_BYTES);
+        let mut http = pin!(builder.serve_connection(&mut io, service));
+        let exchange = poll_fn(|cx| {
+            if connection.take_drain_notice() {
+                http.as_mut().graceful_shutdown();
+            }
+            http.as_mut().poll(cx)
+        });
+        // Errors are the client's, and hyper has answered those that can be answered.
+        if connection.until_overdue(exchange).await.is_none() {
+            return Ok(());
+        }
+    }
+    let has_unread = connection.is_mid_request();
+    connection.enter(Phase::Closing);
+    connection.until_overdue(close(&mut io, has_unread)).await.unwrap_or(Ok(()))
+}
+
+/// Closing with bytes unread resets the connection, and the client may lose the reply. So they are read first.
+async fn close(io: &mut (impl Read + Write + Unpin), has_unread: bool) -> io::Result<()> {
+    poll_fn(|cx| Pin::new(&mut *io).poll_shutdown(cx)).await?;
+    poll_fn(|cx| {
+        let mut bytes = [MaybeUninit::uninit(); 4096];
+        loop {
+            let mut discarded = ReadBuf::uninit(&mut bytes);
+            if has_unread {
+                std::task::ready!(Pin::new(&mut *io).poll_read(cx, discarded.unfilled()))?;
+            }
+            if discarded.filled().is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    })
+    .await
+}
+
+async fn answer(
+    request: http::Request<Incoming>,
+    local_ip: IpAddr,
+    connection: &Connection,
+    handler: &impl Handler,
+) -> Result<reply::Response, Infallible> {
+    let (head, body) = request.into_parts();
+    let body = match read_body(body).await {
+        Ok(body) => body,
+        Err(refusal) => return Ok(refusal.into_last_response(head.headers)),
+    };
+    let handling = handler.handle(Request { method: head.method, uri: head.uri, body, local_ip });
+    // A panic would otherwise end the whole loop.
+    let reply = AssertUnwindSafe(handling).catch_unwind().await.unwrap_or_else(|_| Reply::internal_error());
+    connection.enter(Phase::Idle);
+    Ok(reply.into_response(head.headers))
+}
+
+async fn read_body(mut body: Incoming) -> Result<Bytes, Reply> {
+    let mut pieces = Vec::new();
+    while !body.is_end_stream() {
+        let Some(frame) = check_size(pieces.len(), &body).map(|()| body.frame())?.await else { break };
+        let frame =
+            frame.map_err(|_| Reply::error(StatusCode::BAD_REQUEST, "the body is cut short or badly chunked"))?;
+        match frame.into_data() {
+            // A body that came in one piece, as nearly all do, is not copied.
+            Ok(whole) if pieces.is_empty() && body.is_end_stream() => return Ok(whole),
+            Ok(piece) => pieces.extend_from_slice(&piece),
+            Err(_trailers) => {}
+        }
+    }
+    Ok(pieces.into())
+}
+
+fn check_size(read: usize, rest: &Incoming) -> Result<(), Reply> {
+    if rest.size_hint().lower().saturating_add(read as u64) <= MAX_BODY_BYTES as u64 {
+        return Ok(());
+    }
+    Err(Reply::error(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is larger than {MAX_BODY_BYTES} bytes")))
+}

@@ -1,0 +1,148 @@
+//! Every catalog that was put live, as numbered versions: a row in SQLite, and the text in a file beside it.
+
+use std::path::{Path, PathBuf};
+
+use adshard_engine::catalog::Format;
+use adshard_engine::event::Epoch;
+use adshard_engine::time::Second;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::error::{About, Result, StorageError, expect_format};
+use crate::folder::DataFolder;
+
+const NAME: &str = "catalog.db";
+const FORMAT_VERSION: u32 = 1;
+/// Older versions keep their row and lose their text.
+const KEPT_TEXTS: u32 = 20;
+const SCHEMA: &str = "
+    BEGIN;
+    CREATE TABLE versions (
+        number INTEGER PRIMARY KEY,
+        created INTEGER NOT NULL,
+        origin TEXT NOT NULL CHECK (origin IN ('start-up', 'publish')),
+        name TEXT NOT NULL,
+        digest INTEGER NOT NULL
+    ) STRICT;
+    CREATE TABLE epoch (last INTEGER NOT NULL) STRICT;
+    INSERT INTO epoch VALUES (0);
+    PRAGMA user_version = 1;
+    COMMIT;";
+
+/// A catalog as it was written. Its name says whether it is JSON or YAML, and is what faults are reported under.
+pub struct CatalogSource {
+    pub name: String,
+    pub text: String,
+}
+
+impl CatalogSource {
+    pub fn format(&self) -> Format {
+        Format::of_file_name(&self.name)
+    }
+
+    pub fn digest(&self) -> u64 {
+        xxh3_64_with_seed(self.text.as_bytes(), self.format() as u64)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The file given to `serve`.
+    StartUp,
+    Publish,
+}
+
+impl Origin {
+    fn name(self) -> &'static str {
+        match self {
+            Origin::StartUp => "start-up",
+            Origin::Publish => "publish",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CatalogVersion {
+    pub number: u32,
+    pub origin: Origin,
+    pub name: String,
+    pub digest: u64,
+}
+
+impl CatalogVersion {
+    fn from_row(row: &Row<'_>) -> rusqlite::Result<CatalogVersion> {
+        let origin =
+            if row.get_ref("origin")? == Origin::Publish.name().into() { Origin::Publish } else { Origin::StartUp };
+        let digest = row.get::<_, i64>("digest")?.cast_unsigned();
+        Ok(CatalogVersion { number: row.get("number")?, origin, name: row.get("name")?, digest })
+    }
+}
+
+fn file_name(number: u32, format: Format) -> String {
+    format!("catalog-{number}.{}", if format == Format::Json { "json" } else { "yaml" })
+}
+
+pub struct CatalogStore {
+    folder: DataFolder,
+    path: PathBuf,
+    database: Connection,
+}
+
+impl CatalogStore {
+    pub fn open(folder: &DataFolder) -> Result<CatalogStore> {
+        let path = folder.join(NAME);
+        let database = Connection::open(&path).about(&path)?;
+        match database.pragma_query_value(None, "user_version", |row| row.get(0)).about(&path)? {
+            0 => database.execute_batch(SCHEMA).about(&path)?,
+            found => expect_format(&path, found, FORMAT_VERSION)?,
+        }
+        Ok(CatalogStore { folder: folder.clone(), path, database })
+    }
+
+    pub fn newest(&self) -> Result<Option<CatalogVersion>> {
+        self.newest_where("true", ())
+    }
+
+    /// The version that `serve` last took from its file, or that was last published from the file `name`.
+    pub fn last_import(&self, name: &str) -> Result<Option<CatalogVersion>> {
+        self.newest_where("origin = ? OR name = ?", (Origin::StartUp.name(), name))
+    }
+
+    fn newest_where(&self, condition: &'static str, values: impl Params) -> Result<Option<CatalogVersion>> {
+        let query = format!("SELECT * FROM versions WHERE {condition} ORDER BY number DESC LIMIT 1");
+        self.database.query_row(&query, values, CatalogVersion::from_row).optional().about(&self.path)
+    }
+
+    pub fn add(&self, source: &CatalogSource, origin: Origin, now: Second) -> Result<CatalogVersion> {
+        let number = self.newest()?.map_or(1, |newest| newest.number + 1);
+        self.folder.write(&file_name(number, source.format()), &[source.text.as_bytes()])?;
+        let digest = source.digest();
+        let row = (number, now.0, origin.name(), &source.name, digest.cast_signed());
+        self.database.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row).about(&self.path)?;
+        for format in [Format::Json, Format::Yaml] {
+            // The version is stored. An old text that is not there, or cannot go, must not fail that.
+            let _ = self.folder.remove(&file_name(number.saturating_sub(KEPT_TEXTS), format));
+        }
+        Ok(CatalogVersion { number, origin, name: source.name.clone(), digest })
+    }
+
+    pub fn path_of(&self, version: &CatalogVersion) -> PathBuf {
+        self.folder.join(&file_name(version.number, Format::of_file_name(&version.name)))
+    }
+
+    pub fn source(&self, version: &CatalogVersion) -> Result<CatalogSource> {
+        let path: &Path = &self.path_of(version);
+        let source = CatalogSource { name: version.name.clone(), text: std::fs::read_to_string(path).about(path)? };
+        if source.digest() == version.digest {
+            Ok(source)
+        } else {
+            Err(StorageError::damaged(path, "its text has changed"))
+        }
+    }
+
+    /// An epoch that was never handed out. It follows the clock too, so that holds even after restoring a backup.
+    pub fn next_epoch(&self, now: Second) -> Result<Epoch> {
+        let query = "UPDATE epoch SET last = max(last + 1, ?) RETURNING last";
+        self.database.query_one(query, [now.0], |row| row.get(0).map(Epoch)).about(&self.path)
+    }
+}

@@ -1,0 +1,93 @@
+//! The compiled catalog on disk: a header, then the snapshot's bytes, which are mapped and read in place.
+
+use std::fs::File;
+
+use adshard_engine::snapshot::{ALIGNMENT, Compiled, FORMAT_VERSION, Snapshot};
+use bytes::{Buf, BufMut, Bytes};
+use memmap2::{Advice, Mmap};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::error::{About, Result, StorageError, expect_format};
+use crate::folder::DataFolder;
+
+const NAME: &str = "snapshot.bin";
+const MAGIC: &[u8; 12] = b"adshard-snap";
+/// The magic, the format version and the checksum, padded so that what follows is aligned.
+const HEADER_BYTES: usize = ALIGNMENT;
+
+/// The checksum is seeded with the digest of the catalog, so a snapshot of any other catalog fails it too.
+fn header(payload: &[u8], catalog_digest: u64) -> Vec<u8> {
+    let mut header = MAGIC.to_vec();
+    header.put_u32_le(FORMAT_VERSION);
+    header.put_u128_le(xxh3_128_with_seed(payload, catalog_digest));
+    header.resize(HEADER_BYTES, 0);
+    header
+}
+
+/// Replaces the file. Mappings of the old one stay valid.
+pub fn write(folder: &DataFolder, compiled: &Compiled, catalog_digest: u64) -> Result<()> {
+    folder.write(NAME, &[&header(compiled.as_ref(), catalog_digest), compiled.as_ref()])
+}
+
+/// Maps the file, if it is whole and was compiled from this catalog.
+pub fn open(folder: &DataFolder, catalog_digest: u64) -> Result<Snapshot> {
+    let path = folder.join(NAME);
+    let file = File::open(&path).about(&path)?;
+    #[expect(unsafe_code)]
+    // SAFETY: the file is in a folder that this process has locked, and is only ever replaced, never written to.
+    let map = unsafe { Mmap::map(&file) }.about(&path)?;
+    // Only a hint: not every file system has huge pages.
+    let _ = map.advise(Advice::HugePage);
+    let mut payload = Bytes::from_owner(map);
+    if payload.len() < HEADER_BYTES || !payload.starts_with(MAGIC) {
+        return Err(StorageError::damaged(&path, "it does not begin as a snapshot does"));
+    }
+    let stored = payload.split_to(HEADER_BYTES);
+    expect_format(&path, (&stored[MAGIC.len()..]).get_u32_le(), FORMAT_VERSION)?;
+    // This also reads every page in, so that no request has to.
+    if stored != header(&payload, catalog_digest) {
+        return Err(StorageError::damaged(&path, "its checksum does not match the catalog's"));
+    }
+    Snapshot::new(payload).map_err(|error| StorageError::damaged(&path, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use adshard_engine::catalog::{Format, check};
+    use adshard_engine::snapshot::compile;
+    use adshard_engine::time::Second;
+
+    use super::*;
+
+    const CATALOG: &str = "
+        slots: [{id: top}]
+        campaigns: [{id: a, advertiser: x, slots: top, price: {cpm: 1}, creatives: {id: b, landing_url: 'http://a.example'}}]";
+
+    #[test]
+    fn a_damaged_file_is_refused_wherever_the_damage_is() {
+        let directory = tempfile::tempdir().unwrap();
+        let folder = DataFolder::at(directory.path());
+        write(&folder, &check(CATALOG, Format::Yaml, Second(0), compile).value.unwrap(), 7).unwrap();
+        assert_eq!(open(&folder, 7).unwrap().root().sources[0].id, "a");
+        assert!(open(&folder, 8).is_err(), "it belongs to another catalog");
+
+        let whole = std::fs::read(folder.join(NAME)).unwrap();
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1;
+            for damaged in [&flipped, &whole[..at]] {
+                std::fs::write(folder.join(NAME), damaged).unwrap();
+                assert!(open(&folder, 7).is_err(), "byte {at}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_right_checksum_over_wrong_contents_is_refused() {
+        let directory = tempfile::tempdir().unwrap();
+        let folder = DataFolder::at(directory.path());
+        let payload = [0xab; 4096];
+        folder.write(NAME, &[&header(&payload, 7), &payload]).unwrap();
+        assert!(open(&folder, 7).is_err_and(|error| error.to_string().contains("not laid out as a snapshot")));
+    }
+}

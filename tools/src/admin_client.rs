@@ -1,0 +1,94 @@
+//! Finds a running server, and calls its admin API.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use adshard_storage::DataFolder;
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+
+use crate::control::api::{Failure, PREFIX};
+use crate::input;
+
+pub(crate) const DEFAULT_DATA: &str = "adshard-data";
+const TOKEN_VARIABLE: &str = "ADSHARD_TOKEN";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Compiling the largest catalog on a busy machine takes minutes.
+const CALL_TIMEOUT: Duration = Duration::from_mins(30);
+
+#[derive(clap::Args)]
+pub(crate) struct ServerArgs {
+    /// The running server's data folder [default: adshard-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The server's admin port, with its token in ADSHARD_TOKEN
+    #[arg(long, value_name = "ADDRESS", value_parser = input::address)]
+    admin: Option<SocketAddr>,
+}
+
+impl ServerArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.data.is_some() || self.admin.is_some()
+    }
+
+    pub(crate) fn client(&self) -> Result<AdminClient> {
+        let folder = DataFolder::at(self.data.clone().unwrap_or(DEFAULT_DATA.into()));
+        let (address, token) = match self.admin {
+            Some(address) if self.data.is_none() => {
+                let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
+                (
+                    address,
+                    token
+                        .with_context(|| format!("set {TOKEN_VARIABLE} to the contents of the server's admin.token"))?,
+                )
+            }
+            Some(address) => (address, folder.admin_token()?),
+            None => {
+                // The addresses of a stopped server may be someone else's by now, who must not get its token.
+                let path = folder.path().display();
+                ensure!(folder.is_in_use()?, "no server is running on {path}; start one, or check --data");
+                let addresses =
+                    folder.read_addresses().with_context(|| format!("the server on {path} is still starting"))?;
+                (addresses.admin, folder.admin_token()?)
+            }
+        };
+        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        let agent = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(CALL_TIMEOUT)).build().into();
+        Ok(AdminClient { address, authorization: format!("Bearer {token}"), agent })
+    }
+}
+
+pub(crate) struct AdminClient {
+    pub address: SocketAddr,
+    authorization: String,
+    agent: ureq::Agent,
+}
+
+impl AdminClient {
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.read(self.agent.get(self.url(path)).header("authorization", &self.authorization).call())
+    }
+
+    pub(crate) fn post<T: DeserializeOwned>(&self, path: &str, query: Option<(&str, &str)>, body: &str) -> Result<T> {
+        let request = self.agent.post(self.url(path)).query_pairs(query).header("authorization", &self.authorization);
+        // So that a refusal is heard before a large body is sent, and not as a broken pipe.
+        self.read(request.header("expect", "100-continue").send(body))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("http://{}{PREFIX}{path}", self.address)
+    }
+
+    /// 422 has a body of the wanted type too: it says what is wrong with a catalog.
+    fn read<T: DeserializeOwned>(&self, outcome: Result<http::Response<ureq::Body>, ureq::Error>) -> Result<T> {
+        let mut response = outcome.with_context(|| format!("cannot reach the admin port at {}", self.address))?;
+        let (status, body) = (response.status(), response.body_mut().with_config().read_to_vec()?);
+        let stranger = || format!("{} answered {status}, and is not an adshard admin port", self.address);
+        if status.is_success() || status == http::StatusCode::UNPROCESSABLE_ENTITY {
+            return serde_json::from_slice(&body).with_context(stranger);
+        }
+        let failure: Failure = serde_json::from_slice(&body).with_context(stranger)?;
+        bail!("{} answered {status}: {}", self.address, failure.error)
+    }
+}

@@ -1,0 +1,94 @@
+//! `adshard demo`
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use adshard_shards::allowed_cpus;
+use anyhow::Result;
+use indicatif::ProgressBar;
+use rand::seq::IndexedRandom;
+
+use super::serve::{self, Ports};
+use crate::output;
+use crate::replay::{self, Length, Plan};
+
+const CATALOG: &str = include_str!("demo.yaml");
+const MAX_SHARDS: usize = 4;
+const VISITORS: usize = 2000;
+const REQUESTS_PER_SECOND: f64 = 20.0;
+const EXAMPLE: &str = r#"{"device":{"id":"me"},"attributes":{"os":"iOS","age":31,"interest":["running"]},"slots":[{"id":"home_feed","count":2}]}"#;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    ports: Ports,
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let folder = tempfile::Builder::new().prefix("adshard-demo-").tempdir()?;
+    let (folder, visits) = (folder.path(), (0..VISITORS).map(visit).collect::<Vec<_>>());
+    std::fs::write(folder.join("catalog.yaml"), CATALOG)?;
+    std::fs::write(folder.join("requests.jsonl"), visits.join("\n") + "\n")?;
+    let shards = allowed_cpus().len().clamp(1, MAX_SHARDS);
+    serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards).serve(|addresses| {
+        let plan = traffic(addresses.listen, visits);
+        std::thread::spawn(move || replay::run(&plan, &ProgressBar::hidden()));
+        output::print(&tour(addresses.listen, folder)?)
+    })
+}
+
+fn visit(visitor: usize) -> String {
+    let pick = |choices: &[&'static str]| choices.choose(&mut rand::rng()).copied();
+    let attributes = serde_json::json!({
+        "os": pick(&["ios", "android", "windows"]),
+        "country": pick(&["at", "de", "us"]),
+        "interest": [pick(&["running", "travel", "cooking", "music"])],
+        "age": rand::random_range(14..70),
+        "app_version": pick(&["8.4", "9.2", "9.10"]),
+    });
+    let slots = [serde_json::json!({ "id": pick(&["home_feed", "article_banner"]), "count": 2 })];
+    serde_json::json!({ "device": { "id": format!("visitor-{visitor}") }, "attributes": attributes, "slots": slots })
+        .to_string()
+}
+
+fn traffic(server: SocketAddr, visits: Vec<String>) -> Plan {
+    Plan {
+        targets: vec![server],
+        requests: visits.into_iter().map(|body| (0, body.into())).collect(),
+        length: Length::Time(Duration::from_hours(24)),
+        rate: Some(REQUESTS_PER_SECOND),
+        impressions: 0.7,
+        clicks: 0.02,
+        connections: 8,
+        threads: 1,
+        timeout: Duration::from_secs(5),
+    }
+}
+
+fn tour(listen: SocketAddr, folder: &Path) -> Result<String> {
+    let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
+    let (adshard, data) = (quoted(&std::env::current_exe()?)?, quoted(folder)?);
+    Ok(format!(
+        "
+adshard is serving an example catalog, with {REQUESTS_PER_SECOND} requests a second of made-up traffic.
+Try these in another terminal.
+
+Ask for two ads. winter_sale is capped at 3 a day, so the fourth answer differs:
+  curl http://{listen}/v1/ads -d '{EXAMPLE}'
+
+See why each campaign does or does not serve:
+  {adshard} explain --data {data} '{EXAMPLE}'
+
+Watch the shards:
+  {adshard} shard list --data {data}
+
+Edit the catalog, and put it live:
+  {adshard} publish {data}/catalog.yaml --data {data}
+
+Load it:
+  {adshard} replay {data}/requests.jsonl --data {data} --route --duration 5s
+
+Ctrl-C stops the demo and deletes {data}."
+    ))
+}

@@ -1,0 +1,66 @@
+timezone: Europe/Vienna
+currency: EUR
+
+attributes:
+  os: string
+  country: string
+  interest: string
+  age: integer
+  app_version: version
+
+slots:
+  - { id: home_feed, max_ads: 3, floor_cpm: "0.50" }
+  - { id: article_banner, sizes: ["300x250"] }
+
+advertisers:
+  - id: acme
+    caps: [{ impressions: 10, within: 24h }]
+
+campaigns:
+  - id: winter_sale
+    advertiser: acme
+    category: shoes
+    exclusive: true
+    slots: [home_feed, article_banner]
+    price: { cpm: "4.20" }
+    targeting: os in [ios, android] and age >= 18
+    caps: [{ impressions: 3, per: day }]
+    creatives:
+      - { id: hero, weight: 3, title: Winter sale, image_url: "https://cdn.example.com/hero.jpg", landing_url: "https://acme.example.com/sale" }
+      - { id: boots, title: Boots at half price, image_url: "https://cdn.example.com/boots.jpg", landing_url: "https://acme.example.com/boots" }
+
+  - id: trail_runners
+    advertiser: summit
+    category: shoes
+    slots: [home_feed]
+    price: { cpc: "0.30" }
+    targeting: interest = running
+    creatives:
+      - { id: trail, title: Made for mud, landing_url: "https://summit.example.com/trail" }
+
+  - id: lunch_offer
+    advertiser: bistro
+    tier: sponsorship
+    slots: [home_feed]
+    price: { cpm: "9" }
+    targeting: country = at and app_version >= 9.2
+    dayparts: [{ days: mon-fri, from: "11:00", to: "14:00" }]
+    caps: [{ min_gap: 30m }]
+    creatives:
+      - { id: menu, title: Lunch is ready, landing_url: "https://bistro.example.com/" }
+
+  - id: city_breaks
+    advertiser: wander
+    slots: [home_feed, article_banner]
+    price: { cpm: "2.10" }
+    targeting: interest in [travel, music] or country != us
+    creatives:
+      - { id: lisbon, title: Three days in Lisbon, landing_url: "https://wander.example.com/lisbon" }
+
+  - id: newsletter
+    advertiser: ourselves
+    tier: house
+    slots: [home_feed, article_banner]
+    price: { cpm: 0 }
+    creatives:
+      - { id: signup, title: Get our newsletter, landing_url: "https://www.example.com/newsletter" }

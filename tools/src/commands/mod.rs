@@ -1,0 +1,53 @@
+//! The command line. Each command has a file, with its arguments and what it does.
+
+mod check;
+mod demo;
+mod explain;
+mod matches;
+mod publish;
+mod replay;
+mod serve;
+mod shard;
+
+#[derive(clap::Parser)]
+#[command(name = "adshard", version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Serve a built-in example with a little traffic, and print what to try next
+    Demo(demo::Args),
+    /// Report every fault in a catalog
+    Check(check::Args),
+    /// Serve ads
+    Serve(serve::Args),
+    /// Put a catalog live on the running server
+    Publish(publish::Args),
+    /// Say why each campaign does or does not serve for one request
+    Explain(explain::Args),
+    /// List the campaigns whose slots and targeting match each request in a file
+    Match(matches::Args),
+    /// Send a file of requests to a server, and report latency and fill rate
+    Replay(replay::Args),
+    /// Look at the running server's shards
+    #[command(subcommand)]
+    Shard(shard::Command),
+}
+
+impl Cli {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self.command {
+            Command::Demo(args) => demo::run(args),
+            Command::Check(args) => check::run(args),
+            Command::Serve(args) => serve::run(args),
+            Command::Publish(args) => publish::run(args),
+            Command::Explain(args) => explain::run(args),
+            Command::Match(args) => matches::run(args),
+            Command::Replay(args) => replay::run(args),
+            Command::Shard(command) => shard::run(command),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! `adshard publish`
+
+use std::path::PathBuf;
+
+use adshard_engine::catalog::Checked;
+use anyhow::Context;
+
+use crate::admin_client::ServerArgs;
+use crate::control::api::{self, Published};
+use crate::{input, output};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A YAML or JSON file
+    catalog: PathBuf,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    let (source, client) = (input::read_catalog(&args.catalog)?, args.server.client()?);
+    let Published { version, faults } = client.post(api::CATALOG, Some(("name", &source.name)), &source.text)?;
+    let version = output::accept(&args.catalog, Checked { value: version, faults }).context("nothing was published")?;
+    output::print(&format!("version {version} is live on every shard"))
+}

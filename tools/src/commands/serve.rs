@@ -1,0 +1,131 @@
+//! `adshard serve`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use adshard_engine::partition::MAX_SHARDS;
+use adshard_net::runtime::Driver;
+use adshard_net::server::Limits;
+use adshard_shards::{Options, allowed_cpus};
+use adshard_storage::{DataFolder, ServerAddresses};
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::builder::RangedU64ValueParser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::admin_client::DEFAULT_DATA;
+use crate::{control, input};
+
+/// Descriptors that are kept from clients: for files and the admin port, and for each shard's loop.
+const RESERVED_DESCRIPTORS: (usize, usize) = (256, 16);
+
+#[derive(clap::Parser)]
+pub(super) struct Args {
+    /// Imported if it has changed since it was last imported. Without it, the newest stored version is served
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// Where keys, catalog versions and the admin token are kept
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
+    data: PathBuf,
+    #[command(flatten)]
+    ports: Ports,
+    /// [default: one for each CPU that the process may use]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_SHARDS as u64))]
+    shards: Option<usize>,
+    /// What impression and click URLs begin with [default: the shared port]
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    public_url: Option<String>,
+    /// `auto` takes io_uring where the kernel allows it
+    #[arg(long, value_enum, default_value_t = Io::Auto)]
+    io: Io,
+    /// Memory for frequency counts, for each shard
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    user_memory: ByteSize,
+    /// Open connections, for each shard [default: 16384, or what the limit on open files allows]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    max_connections: Option<usize>,
+    /// How long a connection may stay silent, or leave its replies unread
+    #[arg(long, value_name = "TIME", default_value = "75s", value_parser = input::duration)]
+    idle_timeout: Duration,
+    /// How long a request may take from its first byte
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = input::duration)]
+    request_timeout: Duration,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Ports {
+    /// The shared port. Shard i also listens on this port + 1 + i. Port 0 picks free ones
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = input::address)]
+    listen: SocketAddr,
+    /// The admin port
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9080", value_parser = input::address)]
+    admin: SocketAddr,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Io {
+    Auto,
+    Epoll,
+}
+
+/// The URL goes into JSON as it is, so it may hold nothing that would need escaping.
+fn public_url(text: &str) -> Result<String, &'static str> {
+    let has_host = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some();
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\?#<>".contains(&byte));
+    if is_plain && text.parse().is_ok_and(has_host) {
+        return Ok(text.trim_end_matches('/').into());
+    }
+    Err("write a URL with no query, such as https://ads.example.com")
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    args.serve(|_| Ok(()))
+}
+
+impl Args {
+    /// Every other setting has its default.
+    pub(super) fn new(catalog: PathBuf, data: PathBuf, ports: Ports, shards: usize) -> Args {
+        Args { catalog: Some(catalog), data, ports, shards: Some(shards), ..clap::Parser::parse_from(["serve"]) }
+    }
+
+    pub(super) fn serve(self, serving: impl FnOnce(ServerAddresses) -> Result<()>) -> Result<()> {
+        let cpus = allowed_cpus().len();
+        let shards = self.shards.unwrap_or(cpus.clamp(1, MAX_SHARDS));
+        if shards > cpus {
+            tracing::warn!("{shards} shards share {cpus} CPUs, so they will delay each other; lower --shards");
+        }
+        let connections = connection_limit(self.max_connections, shards);
+        let options = Options {
+            listen: self.ports.listen,
+            shards,
+            public_url: self.public_url,
+            driver: match self.io {
+                Io::Auto => Driver::TunedRing,
+                Io::Epoll => Driver::Epoll,
+            },
+            limits: Limits { connections, idle: self.idle_timeout, request: self.request_timeout },
+            user_bytes: self.user_memory.as_u64().try_into()?,
+        };
+        control::serve(self.catalog.as_deref(), &DataFolder::at(self.data), self.ports.admin, &options, serving)
+    }
+}
+
+/// Raises the limit on open files as far as it goes, and returns it.
+pub(super) fn raise_open_files() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this is refused the old limit stands.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
+}
+
+/// Keeps the shards within the limit on open files.
+fn connection_limit(wanted: Option<usize>, shards: usize) -> usize {
+    let files = raise_open_files();
+    let (for_process, for_shard) = RESERVED_DESCRIPTORS;
+    let possible = (files.saturating_sub(for_process) / shards).saturating_sub(for_shard).max(1);
+    if wanted.is_some_and(|wanted| wanted > possible) {
+        tracing::warn!("{files} open files allow {possible} connections for each shard; raise `ulimit -Hn`");
+    }
+    wanted.unwrap_or(16_384).min(possible)
+}

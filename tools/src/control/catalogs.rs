@@ -1,0 +1,87 @@
+//! Takes a catalog from text to a stored version with a mapped snapshot.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use adshard_engine::catalog::Checked;
+use adshard_engine::snapshot::{Snapshot, compile};
+use adshard_shards::Live;
+use adshard_storage::{CatalogSource, CatalogStore, CatalogVersion, DataFolder, Origin, snapshot_file};
+use anyhow::{Context, Result};
+
+use crate::{input, output};
+
+pub(super) struct Catalogs {
+    folder: DataFolder,
+    pub store: CatalogStore,
+}
+
+impl Catalogs {
+    pub(super) fn open(folder: &DataFolder) -> Result<Catalogs> {
+        Ok(Catalogs { folder: folder.clone(), store: CatalogStore::open(folder)? })
+    }
+
+    /// The version to start with: `file` if it has changed since it was last imported, and otherwise the newest.
+    pub(super) fn start(&self, file: Option<&Path>) -> Result<Live> {
+        let newest = self.store.newest()?;
+        let Some(path) = file else {
+            let newest = newest.context("the data folder has no catalog yet; give one with --catalog")?;
+            return self.resume(&newest, None);
+        };
+        let source = input::read_catalog(path)?;
+        let (imported, digest) = (self.store.last_import(&source.name)?, source.digest());
+        let Some((newest, imported)) = newest.zip(imported) else {
+            return output::accept(path, self.add(&source, Origin::StartUp)?);
+        };
+        if newest.digest == digest && imported.digest == digest {
+            return self.resume(&newest, Some(source));
+        }
+        let (file, number) = (path.display(), newest.number);
+        if imported.digest == digest {
+            tracing::warn!(
+                "{file} is unchanged, so version {number}, published since, is served; publish it to go back"
+            );
+            return self.resume(&newest, None);
+        }
+        let live = output::accept(path, self.add(&source, Origin::StartUp)?)?;
+        if newest.number != imported.number && newest.digest != digest {
+            let kept = self.store.path_of(&newest);
+            tracing::warn!(
+                "{file} has changed, and replaces published version {number}, which is kept as {}",
+                kept.display()
+            );
+        }
+        Ok(live)
+    }
+
+    /// Stores a new version, unless the catalog has an error.
+    pub(super) fn add(&self, source: &CatalogSource, origin: Origin) -> Result<Checked<Live>> {
+        let Checked { value, faults } = self.compile(source)?;
+        let store = |snapshot| {
+            let version = self.store.add(source, origin, SystemTime::now().into())?.number;
+            anyhow::Ok(Live { version, snapshot: Arc::new(snapshot) })
+        };
+        Ok(Checked { value: value.map(store).transpose()?, faults })
+    }
+
+    /// A snapshot is only ever a product of its catalog, so one that is refused can be made again.
+    fn resume(&self, version: &CatalogVersion, source: Option<CatalogSource>) -> Result<Live> {
+        let snapshot = snapshot_file::open(&self.folder, version.digest).or_else(|refusal| {
+            tracing::warn!("the snapshot is refused, and version {} is compiled again: {refusal}", version.number);
+            let source = source.map_or_else(|| self.store.source(version), Ok)?;
+            output::accept(&self.store.path_of(version), self.compile(&source)?)
+        })?;
+        Ok(Live { version: version.number, snapshot: Arc::new(snapshot) })
+    }
+
+    fn compile(&self, source: &CatalogSource) -> Result<Checked<Snapshot>> {
+        let Checked { value, faults } = input::check(source, compile);
+        let map = |compiled| {
+            let digest = source.digest();
+            snapshot_file::write(&self.folder, &compiled, digest)?;
+            snapshot_file::open(&self.folder, digest)
+        };
+        Ok(Checked { value: value.map(map).transpose()?, faults })
+    }
+}

@@ -1,0 +1,78 @@
+//! The files and values that commands are given.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use adshard_engine::catalog::{self, Catalog, Checked, MAX_CATALOG_BYTES};
+use adshard_engine::snapshot::{self, Snapshot};
+use adshard_net::server::MAX_BODY_BYTES;
+use adshard_storage::{CatalogSource, text};
+use anyhow::{Context, Result, bail};
+
+use crate::output;
+
+/// `-` is standard input.
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?))
+}
+
+pub(crate) fn read_text(path: &Path, max_bytes: usize) -> Result<String> {
+    text::read(open(path)?, max_bytes).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub(crate) fn read_catalog(path: &Path) -> Result<CatalogSource> {
+    let text = read_text(path, MAX_CATALOG_BYTES)?;
+    Ok(CatalogSource { name: std::path::absolute(path)?.to_string_lossy().into_owned(), text })
+}
+
+pub(crate) fn check<T>(source: &CatalogSource, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
+    catalog::check(&source.text, source.format(), SystemTime::now().into(), then)
+}
+
+/// Compiles a catalog in memory, and prints its faults.
+pub(crate) fn load_snapshot(path: &Path) -> Result<Snapshot> {
+    output::accept(path, check(&read_catalog(path)?, snapshot::compile)).map(Snapshot::from)
+}
+
+/// Calls `each` with every line of a request file that is not blank, and its number.
+pub(crate) fn for_each_request(path: &Path, mut each: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
+    let mut file = BufReader::new(text::decoded(open(path)?));
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        let read = (&mut file).take(MAX_BODY_BYTES as u64 + 2).read_until(b'\n', &mut line);
+        if read.with_context(|| format!("cannot read {}", path.display()))? == 0 {
+            break;
+        }
+        if line.len() > MAX_BODY_BYTES && !line.ends_with(b"\n") {
+            bail!(
+                "{}:{number}: the line is over {MAX_BODY_BYTES} bytes; write one request on each line",
+                path.display()
+            );
+        }
+        if !line.trim_ascii().is_empty() {
+            each(number, line.trim_ascii())?;
+        }
+    }
+    Ok(())
+}
+
+/// `HOST:PORT`, with or without `http://`.
+pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = text.trim_start_matches("http://").trim_end_matches('/').to_socket_addrs();
+    // IPv4 first: `localhost` names both, and our default is 127.0.0.1.
+    let first = found.map_err(|error| error.to_string()).map(|found| found.min_by_key(SocketAddr::is_ipv6));
+    first.and_then(|first| first.ok_or("no address".into())).map_err(|cause| format!("{cause}; write HOST:PORT"))
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    let in_range = |duration: &Duration| !duration.is_zero() && *duration <= Duration::from_hours(365 * 24);
+    duration.filter(in_range).ok_or("write a time with its unit, such as 500ms, 30s or 5m".into())
+}

@@ -1,0 +1,10 @@
+//! What operators run: the `adshard` commands, the control plane and the replay tool.
+
+mod admin_client;
+mod commands;
+mod control;
+mod input;
+mod output;
+pub mod replay;
+
+pub use commands::Cli;
