@@ -1,1 +1,86 @@
-fn main() {}
+//! adshard's benchmarks. Each figure is the median of interleaved rounds, beside a peer measured in the same run.
+
+mod peers;
+mod process;
+mod results;
+mod rows;
+mod server;
+mod workload;
+mod wrk;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use results::Results;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Cli {
+    /// [default: all]
+    rows: Vec<Row>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(subcommand)]
+    child: Option<Child>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Settings {
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long each round of load lasts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// Leave out catalogs that are larger
+    #[arg(long, default_value_t = 1_000_000)]
+    max_campaigns: usize,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Row {
+    Decisions,
+    SharedPort,
+    Latency,
+    Scaling,
+    Matching,
+    Frequency,
+    Floor,
+}
+
+/// Parts of a benchmark that need a process of their own.
+#[derive(clap::Subcommand)]
+enum Child {
+    #[command(hide = true)]
+    ConstantServer { kind: peers::floor::Kind, port: u16 },
+    #[command(hide = true)]
+    FillUsers { users: u32 },
+}
+
+fn main() -> Result<()> {
+    let Cli { rows, settings, child } = Cli::parse();
+    match child {
+        Some(Child::ConstantServer { kind, port }) => return peers::floor::serve(kind, port),
+        Some(Child::FillUsers { users }) => return rows::frequency::fill_users(users),
+        None => {}
+    }
+    let mut results = Results::default();
+    for row in if rows.is_empty() { Row::value_variants() } else { &rows } {
+        let run = match row {
+            Row::Decisions => rows::serving::decisions,
+            Row::SharedPort => rows::serving::shared_port,
+            Row::Latency => rows::latency::run,
+            Row::Scaling => rows::serving::scaling,
+            Row::Matching => rows::matching::run,
+            Row::Frequency => rows::frequency::run,
+            Row::Floor => rows::serving::floor,
+        };
+        run(settings, &mut results)?;
+    }
+    println!("{}", results.table());
+    Ok(())
+}

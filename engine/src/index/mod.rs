@@ -7,6 +7,7 @@
 //!
 //! The index knows nothing of campaigns. Its *entries* are numbered by the caller, the best one lowest.
 
+mod block;
 mod build;
 mod residual;
 mod search;

@@ -7,6 +7,7 @@
 
 use multiversion::multiversion;
 
+use super::block::{BLOCK_BITS, BLOCK_WORDS, Block, CacheAligned};
 use super::term_set::TermSet;
 use super::{Owners, Term};
 
@@ -15,19 +16,11 @@ pub(super) const VETO_LANE: usize = 0;
 /// The lanes of a full segment just fit the first-level cache.
 pub(super) const MAX_CONJUNCTIONS: usize = 16_384;
 
-const BLOCK_WORDS: usize = 8;
-const BLOCK_BITS: usize = BLOCK_WORDS * 64;
 const LANE_BLOCKS: usize = LANES * MAX_CONJUNCTIONS / BLOCK_BITS;
 /// A row is cheaper to apply than postings once this share of its bits is set.
 const ROW_DENSITY: usize = 128;
 /// Postings are applied and hits are read this many at a time, so that most loops run once and are predicted.
 const UNROLL: usize = 4;
-
-/// One cache line of a bit row.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable, rkyv::Archive, rkyv::Serialize)]
-#[repr(C, align(64))]
-#[rkyv(attr(repr(align(64))))]
-struct Block([u64; BLOCK_WORDS]);
 
 #[derive(rkyv::Archive, rkyv::Serialize)]
 pub(super) struct Segment {
@@ -35,10 +28,12 @@ pub(super) struct Segment {
     pub bound: u32,
     pub owners: Vec<Owners>,
     /// Every lane as it is before any term: set where a conjunction requires nothing in it.
+    #[rkyv(with = CacheAligned)]
     lanes: Vec<Block>,
     terms: TermSet,
     /// By position in `terms`. The first is empty.
     effects: Vec<Effect>,
+    #[rkyv(with = CacheAligned)]
     rows: Vec<Block>,
     /// Bit numbers in `lanes`.
     postings: Vec<[u32; UNROLL]>,

@@ -1,0 +1,5 @@
+//! What adshard is measured against.
+
+pub(crate) mod floor;
+pub(crate) mod nginx;
+pub(crate) mod redis;

@@ -1,0 +1,104 @@
+//! Servers that a benchmark starts, and what they cost.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use adshard_shards::allowed_cpus;
+use anyhow::{Context, Result, bail, ensure};
+
+const START_PATIENCE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Cpus {
+    Server,
+    Load,
+    Both,
+}
+
+impl Cpus {
+    pub(crate) fn list(self) -> Result<Vec<usize>> {
+        let [server, load, ..] = allowed_cpus()[..] else { bail!("the benchmarks need two CPUs") };
+        Ok(match self {
+            Cpus::Server => vec![server],
+            Cpus::Load => vec![load],
+            Cpus::Both => vec![server, load],
+        })
+    }
+
+    pub(crate) fn command(self, program: impl AsRef<OsStr>) -> Result<Command> {
+        let list: Vec<_> = self.list()?.iter().map(usize::to_string).collect();
+        let mut command = Command::new("taskset");
+        command.args(["-c", &list.join(",")]).arg(program);
+        Ok(command)
+    }
+
+    /// Runs `work` on a thread of its own, pinned to the first of these CPUs.
+    pub(crate) fn run<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let core = core_affinity::CoreId { id: self.list()?[0] };
+        let pinned = || {
+            ensure!(core_affinity::set_for_current(core), "cannot pin a thread");
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(pinned).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+/// Killed when dropped.
+pub(crate) struct Process(Child);
+
+impl Process {
+    /// Returns when `is_ready` is true.
+    pub(crate) fn start(command: &mut Command, is_ready: impl Fn() -> bool) -> Result<Process> {
+        let mut process = Process(command.spawn().with_context(|| format!("cannot run {command:?}"))?);
+        let began = Instant::now();
+        while !is_ready() {
+            ensure!(process.0.try_wait()?.is_none() && began.elapsed() < START_PATIENCE, "{command:?} did not start");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(process)
+    }
+
+    pub(crate) fn listening(command: &mut Command, address: SocketAddr) -> Result<Process> {
+        Process::start(command, || TcpStream::connect(address).is_ok())
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Over all its threads, in the kernel and out of it.
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+        let mut nanos = 0;
+        for task in fs::read_dir(format!("/proc/{}/task", self.id()))? {
+            // A thread may end between the listing and the read.
+            let stat = fs::read_to_string(task?.path().join("schedstat")).unwrap_or_default();
+            nanos += stat.split(' ').next().and_then(|nanos| nanos.parse::<u64>().ok()).unwrap_or(0);
+        }
+        Ok(Duration::from_nanos(nanos))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+pub(crate) fn resident_bytes(process: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    Ok(kib.context("no VmRSS")?.parse::<f64>()? * 1024.0)
+}
+
+pub(crate) fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
+
+pub(crate) fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,63 @@
+//! p99 at half of saturation, open-loop, from the replay tool.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use adshard::replay::{self, Length, Plan, Report};
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use rand::seq::IndexedRandom;
+
+use super::serving::{compare, small_workload};
+use crate::Settings;
+use crate::peers::nginx::Nginx;
+use crate::process::Cpus;
+use crate::results::{Figure, Results, Target, grouped, interleave, median};
+use crate::server::Server;
+use crate::workload::Traffic;
+use crate::wrk::Wrk;
+
+pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
+    let (catalog, traffic) = small_workload(settings)?;
+    let (server, nginx) = (Server::start(&catalog, Cpus::Server, 1)?, Nginx::start()?);
+    let (wrk, ports) = (Wrk::new(&traffic, 1, Cpus::Load, settings.seconds)?, server.shard_ports()?);
+    let rate = compare(settings, &[&|| wrk.measure(&server.process, &ports)])?[0].per_second / 2.0;
+
+    let reports = interleave(settings.rounds, 2, |arm| send(&traffic, [ports[0], nginx.address][arm], rate, settings))?;
+    let of = |arm: usize, figure: fn(&Report) -> f64| median(reports[arm].iter().map(figure));
+    let (p50, p99) = (|report: &Report| report.latency_us.p50, |report: &Report| report.latency_us.p99);
+    results.add(Figure {
+        work: format!("p99 at half of saturation, {}/s", grouped(rate as usize)),
+        ours: format!("{:.0} µs", of(0, p99)),
+        peer: format!("nginx: {:.0} µs", of(1, p99)),
+        result: (of(0, p99) / of(1, p99), "×"),
+        target: Target::AtMost(2.0),
+        note: format!("{:.1}% filled; p50 {:.0} and {:.0} µs", of(0, |r| r.fill_rate) * 100.0, of(0, p50), of(1, p50)),
+    });
+    Ok(())
+}
+
+fn send(traffic: &Traffic, target: SocketAddr, rate: f64, settings: Settings) -> Result<Report> {
+    let (count, rng) = ((rate * f64::from(settings.seconds)) as usize, &mut rand::rng());
+    let request = |(body, device)| (0, format!(r#"{{"device": {{"id": "{device}"}}, {body}"#).into());
+    let pairs = std::iter::from_fn(|| traffic.bodies.choose(rng).zip(traffic.devices.choose(rng)));
+    let plan = Plan {
+        targets: vec![target],
+        requests: pairs.take(count).map(request).collect(),
+        length: Length::Requests(count as u64),
+        rate: Some(rate),
+        impressions: 0.0,
+        clicks: 0.0,
+        connections: 64,
+        threads: 1,
+        timeout: Duration::from_secs(5),
+    };
+    let report = Cpus::Load.run(|| replay::run(&plan, &ProgressBar::hidden()))?;
+    ensure!(report.errors == 0, "requests failed: {:?}", report.errors_by_cause);
+    ensure!(
+        report.requests_per_second > rate * 0.95,
+        "only {:.0} of {rate:.0}/s were sent",
+        report.requests_per_second
+    );
+    Ok(report)
+}

@@ -1,0 +1,60 @@
+//! The release binary, serving a generated catalog.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use adshard_shards::{Counters, ShardStats};
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::process::{Cpus, Process, output_of};
+
+pub(crate) struct Server {
+    pub process: Process,
+    folder: TempDir,
+}
+
+fn binary() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("adshard"))
+}
+
+impl Server {
+    pub(crate) fn start(catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("catalog.json"), catalog)?;
+        let mut command = cpus.command(binary()?)?;
+        command.current_dir(&folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
+        command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
+        let process = Process::start(&mut command, || folder.path().join("server.json").exists())?;
+        let server = Server { process, folder };
+        ensure!(server.shards()?.iter().all(|shard| shard.io == "io_uring"), "the kernel refused the tuned ring");
+        Ok(server)
+    }
+
+    pub(crate) fn shards(&self) -> Result<Vec<ShardStats>> {
+        let mut command = Command::new(binary()?);
+        command.args(["shard", "list", "--format", "json", "--data"]).arg(self.folder.path());
+        Ok(serde_json::from_str(&output_of(&mut command)?)?)
+    }
+
+    pub(crate) fn shard_ports(&self) -> Result<Vec<SocketAddr>> {
+        Ok(self.shards()?.iter().map(|shard| shard.address).collect())
+    }
+
+    pub(crate) fn shared_port(&self) -> Result<SocketAddr> {
+        let first = self.shard_ports()?[0];
+        Ok(SocketAddr::new(first.ip(), first.port() - 1))
+    }
+
+    /// One counter as a percentage of another, over all shards.
+    pub(crate) fn percentage(&self, part_and_whole: impl Fn(&Counters) -> (u64, u64)) -> Result<f64> {
+        let add = |sum: (u64, u64), (part, whole)| (sum.0 + part, sum.1 + whole);
+        let (part, whole) = self.shards()?.iter().map(|shard| part_and_whole(&shard.counters)).fold((0, 0), add);
+        Ok(100.0 * part as f64 / whole as f64)
+    }
+
+    pub(crate) fn fill_note(&self) -> Result<String> {
+        Ok(format!("{:.1}% filled", self.percentage(|counters| (counters.filled, counters.decisions))?))
+    }
+}

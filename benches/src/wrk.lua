@@ -1,0 +1,34 @@
+-- Sends random request bodies, each with a random device, and prints what came back as JSON.
+-- Arguments: a file of bodies that follow the device, a file of device IDs, a seed, and the pipeline depth.
+local heads, tails, devices, depth = {}, {}, {}, 1
+
+function init(args)
+  for id in io.lines(args[2]) do devices[#devices + 1] = id end
+  local opening = '{"device": {"id": "'
+  for rest in io.lines(args[1]) do
+    local tail = '"}, ' .. rest
+    tails[#tails + 1] = tail
+    heads[#heads + 1] = "POST /v1/ads HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: "
+      .. (#opening + #devices[1] + #tail) .. "\r\n\r\n" .. opening
+  end
+  math.randomseed(tonumber(args[3]))
+  depth = tonumber(args[4])
+end
+
+local function one()
+  local at = math.random(#tails)
+  return heads[at] .. devices[math.random(#devices)] .. tails[at]
+end
+
+function request()
+  if depth == 1 then return one() end
+  local batch = {}
+  for at = 1, depth do batch[at] = one() end
+  return table.concat(batch)
+end
+
+function done(summary)
+  local errors = summary.errors
+  io.write(string.format('{"requests": %d, "bytes": %d, "micros": %d, "errors": %d}\n', summary.requests, summary.bytes,
+    summary.duration, errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+end

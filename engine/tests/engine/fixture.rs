@@ -1,0 +1,127 @@
+//! A catalog, one user and a clock.
+
+use adshard_engine::catalog::{Format, check};
+use adshard_engine::decision::{Decider, Outcome, explain};
+use adshard_engine::device::UserKey;
+use adshard_engine::event::EventKind;
+use adshard_engine::frequency::{Cap, Confirmation, Record, Users};
+use adshard_engine::partition::Partition;
+use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
+use adshard_engine::snapshot::{Snapshot, compile};
+use adshard_engine::time::Second;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+const USER: UserKey = UserKey([1; 12]);
+
+pub(crate) fn at(time: &str) -> Second {
+    time.parse::<jiff::Timestamp>().unwrap().into()
+}
+
+pub(crate) fn snapshot(text: &str, format: Format) -> Snapshot {
+    let checked = check(text, format, Second(0), compile);
+    checked.value.unwrap_or_else(|| panic!("{:#?}", checked.faults)).into()
+}
+
+/// Slots `a` and `b`, and campaigns written as an ID and further YAML keys. `top` adds to the top level.
+pub(crate) fn catalog(top: &str, campaigns: &[(&str, &str)]) -> String {
+    let top =
+        if top.contains("slots:") { top.into() } else { format!("{top}\nslots: [{{id: a, max_ads: 9}}, {{id: b}}]") };
+    let defaults =
+        "advertiser: acme, slots: [a, b], price: {cpm: 1}, creatives: [{id: only, landing_url: 'https://x.example/'}]";
+    let campaigns: String =
+        campaigns.iter().map(|(id, keys)| format!("\n- {{<<: {{{defaults}}}, id: {id}, {keys}}}")).collect();
+    format!("attributes: {{os: string, tag: string, age: integer, app: version}}\n{top}\ncampaigns:{campaigns}")
+}
+
+/// From words such as `a*2 b os=ios tag=x,y`: slots with their counts, and attributes with their values.
+pub(crate) fn request(words: &str) -> AdRequest<'_> {
+    let mut request = AdRequest::default();
+    for word in words.split_whitespace() {
+        if let Some((name, values)) = word.split_once('=') {
+            let start = request.values.len();
+            request.values.extend(values.split(',').map(Into::into));
+            request.attributes.push(RequestAttribute { name: name.into(), values: Some(start..request.values.len()) });
+        } else {
+            let (id, count) = word.split_once('*').unwrap_or((word, "1"));
+            request.slots.push(SlotRequest { id: id.into(), count: count.parse().unwrap() });
+        }
+    }
+    request
+}
+
+pub(crate) struct Served {
+    pub campaign: String,
+    pub creative: String,
+    caps: Vec<Cap>,
+    held_until: Second,
+}
+
+pub(crate) struct World {
+    pub snapshot: Snapshot,
+    pub now: Second,
+    pub has_device_id: bool,
+    pub users: Users,
+    decider: Decider,
+    rng: StdRng,
+}
+
+impl World {
+    pub(crate) fn new(top: &str, campaigns: &[(&str, &str)]) -> World {
+        World {
+            snapshot: snapshot(&catalog(top, campaigns), Format::Yaml),
+            now: at("2027-01-06T12:00:00Z"),
+            has_device_id: true,
+            users: Users::new(1 << 20),
+            decider: Decider::default(),
+            rng: StdRng::seed_from_u64(1),
+        }
+    }
+
+    fn record(&self) -> Record {
+        let mut record = Record::default();
+        self.users.load(Partition::new(0).unwrap(), USER, self.now, &mut record);
+        record
+    }
+
+    pub(crate) fn serve(&mut self, words: &str) -> Vec<Served> {
+        let mut record = self.record();
+        let user = self.has_device_id.then_some(&mut record);
+        let decision = self.decider.decide(&self.snapshot, &request(words), user, self.now, &mut self.rng);
+        self.users.store(Partition::new(0).unwrap(), USER, &record);
+        let served = decision.ads.iter().map(|ad| Served {
+            campaign: self.snapshot.root().sources[ad.entry as usize].id.to_string(),
+            creative: ad.creative.id.to_string(),
+            caps: ad.caps().copied().collect(),
+            held_until: decision.held_until,
+        });
+        served.collect()
+    }
+
+    pub(crate) fn fire(&mut self, ad: &Served, kind: EventKind) -> Confirmation {
+        let caps: Vec<_> = ad.caps.iter().copied().filter(|cap| cap.kind() == kind).collect();
+        let mut record = self.record();
+        let confirmation = record.confirm(&caps, ad.held_until, self.now, self.snapshot.calendar());
+        assert!(self.users.store_if_room(Partition::new(0).unwrap(), USER, &record));
+        confirmation
+    }
+
+    /// Serves and fires the impressions. Returns the campaigns, with spaces between.
+    pub(crate) fn show(&mut self, words: &str) -> String {
+        let served = self.serve(words);
+        served.iter().for_each(|ad| assert_eq!(self.fire(ad, EventKind::Impression), Confirmation::WithinCaps));
+        served.into_iter().map(|ad| ad.campaign).collect::<Vec<_>>().join(" ")
+    }
+
+    pub(crate) fn show_at(&mut self, time: &str) -> String {
+        self.now = at(time);
+        self.show("a")
+    }
+
+    /// For each slot.
+    pub(crate) fn explain(&mut self, words: &str) -> Vec<Vec<Outcome>> {
+        let user = self.has_device_id.then(|| self.record());
+        let explanation = explain(&self.snapshot, &request(words), user, None, self.now, &mut self.rng).unwrap();
+        explanation.slots.into_iter().map(|slot| slot.campaigns).collect()
+    }
+}

@@ -1,0 +1,9 @@
+//! The engine through its public interface, on virtual time.
+
+mod caps;
+mod check;
+mod decisions;
+mod explain;
+mod fixture;
+mod index;
+mod targeting;
