@@ -98,7 +98,8 @@ pub(crate) enum Shape {
     /// 10 attributes, one slot, none missing.
     Matching,
     /// 1,000 attributes of which a request has 20, and one slot. It has no `not in`, where a-tree's meaning differs.
-    Wide,
+    /// The popularity of attributes falls with this Zipf exponent, in hundredths.
+    Wide(u8),
 }
 
 pub(crate) struct Workload {
@@ -140,9 +141,9 @@ fn schema(shape: Shape) -> (Vec<Attribute>, Skewed) {
         count,
         values: Skewed::new(count, skew),
     };
-    if shape == Shape::Wide {
+    if let Shape::Wide(skew) = shape {
         let attributes = (0..1000).map(|number| attribute(&format!("trait{number}_"), Kind::String, 10, 1.0, 5, 1));
-        return (attributes.collect(), Skewed::new(1000, 1.0));
+        return (attributes.collect(), Skewed::new(1000, f64::from(skew) / 100.0));
     }
     let attributes =
         USUAL.map(|(name, kind, count, skew, _, listed, given)| attribute(name, kind, count, skew, listed, given));
@@ -170,7 +171,7 @@ impl Workload {
                 let (operator, values) = if known.kind != Kind::String {
                     (["<", "<=", ">", ">="][rng.random_range(0..4)], vec![rng.random_range(0..known.count)])
                 } else {
-                    let is_negated = self.shape != Shape::Wide && rng.random_bool(0.15);
+                    let is_negated = !matches!(self.shape, Shape::Wide(_)) && rng.random_bool(0.15);
                     (if is_negated { "not in" } else { "in" }, known.values.some(known.most_listed, rng))
                 };
                 Condition { attribute, operator, values }
@@ -237,7 +238,7 @@ impl Workload {
     pub(crate) fn facts(&mut self) -> Facts {
         let rng = &mut self.rng;
         let given = match self.shape {
-            Shape::Wide => self.popularity.distinct(20, rng),
+            Shape::Wide(_) => self.popularity.distinct(20, rng),
             shape => {
                 (0..self.attributes.len()).filter(|_| shape == Shape::Matching || !rng.random_bool(0.05)).collect()
             }
@@ -269,7 +270,7 @@ impl Workload {
         while bodies.len() < BODIES {
             let facts = self.facts();
             let body = self.body(&facts);
-            if !decider.matching(snapshot.root(), &ads::read_request(format!("{{{body}").as_bytes())?).0.is_empty() {
+            if !decider.matching(&snapshot, &ads::read_request(format!("{{{body}").as_bytes())?).0.is_empty() {
                 bodies.push(body);
             }
         }

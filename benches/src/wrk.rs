@@ -18,6 +18,7 @@ pub(crate) struct Wrk {
     folder: TempDir,
     cpus: Cpus,
     seconds: u32,
+    shards: usize,
     /// Requests that are sent at once on each connection.
     pub depth: usize,
 }
@@ -45,7 +46,7 @@ struct Summary {
 }
 
 impl Wrk {
-    /// One wrk is run for each of `shards` ports, with the devices that the shard owns.
+    /// The devices are split by their owners among `shards`, and each port that is loaded gets the next part.
     pub(crate) fn new(traffic: &Traffic, shards: usize, cpus: Cpus, seconds: u32) -> Result<Wrk> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("wrk.lua"), include_str!("wrk.lua"))?;
@@ -56,7 +57,7 @@ impl Wrk {
             let owned: Vec<_> = traffic.devices.iter().map(String::as_str).filter(is_owned).collect();
             std::fs::write(folder.path().join(format!("devices-{shard}")), owned.join("\n"))?;
         }
-        Ok(Wrk { folder, cpus, seconds, depth: 1 })
+        Ok(Wrk { folder, cpus, seconds, shards, depth: 1 })
     }
 
     /// Loads the ports at once, and fails if any request does.
@@ -70,7 +71,7 @@ impl Wrk {
                 format!("-d{}", self.seconds),
                 format!("http://{port}"),
             ]);
-            command.args(["--", "bodies", &format!("devices-{shard}")]);
+            command.args(["--", "bodies", &format!("devices-{}", shard % self.shards)]);
             Ok(command.args([rand::random::<u32>().to_string(), self.depth.to_string()]).spawn()?)
         };
         let runs: Vec<_> = ports.iter().enumerate().map(start).collect::<Result<_>>()?;

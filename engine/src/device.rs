@@ -29,10 +29,17 @@ impl<'a> DeviceId<'a> {
         Partition::of_hash(crc32fast::hash(self.0.as_bytes()))
     }
 
-    pub fn key(&self, salt: &Salt) -> UserKey {
+    pub fn user(&self, salt: &Salt) -> User {
         let hash = SipHasher13::new_with_key(&salt.0).hash(self.0.as_bytes()).as_bytes();
-        UserKey(*hash.first_chunk().expect("the hash has 16 bytes"))
+        User { partition: self.partition(), key: UserKey(std::array::from_fn(|at| hash[at])) }
     }
+}
+
+/// Whom a device ID names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct User {
+    pub partition: Partition,
+    pub key: UserKey,
 }
 
 /// The secret that user keys are hashed with, so that no one can choose IDs that collide.

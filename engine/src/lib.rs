@@ -12,6 +12,7 @@ pub mod json;
 pub mod money;
 mod names;
 pub mod partition;
+mod prefetch;
 pub mod reason;
 pub mod request;
 pub mod schedule;

@@ -109,8 +109,8 @@ impl Fleet {
 
     /// A copy of what the device's owner has counted for it.
     pub async fn record_of(&self, device: &DeviceId<'_>) -> Result<Record, FleetError> {
-        let (partition, user) = (device.partition(), device.key(&self.salt));
-        self.ask(self.table.owner(partition), |answer| Command::Record(partition, user, answer)).await
+        let user = device.user(&self.salt);
+        self.ask(self.table.owner(user.partition), |answer| Command::Record(user, answer)).await
     }
 
     /// Returns when a shard's thread has ended.

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use adshard_engine::device::UserKey;
+use adshard_engine::device::User;
 use adshard_engine::frequency::Record;
-use adshard_engine::partition::{Partition, ShardId};
+use adshard_engine::partition::ShardId;
 use adshard_engine::time::Second;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
@@ -29,7 +29,7 @@ const SWEEP_EVERY: Duration = Duration::from_millis(20);
 pub(crate) enum Command {
     Serve(Live, Sender<()>),
     Stats(Sender<ShardStats>),
-    Record(Partition, UserKey, Sender<Record>),
+    Record(User, Sender<Record>),
     /// Finish the requests under way, and keep answering other shards.
     Drain(Sender<()>),
     Stop,
@@ -104,9 +104,7 @@ impl Shard {
                 let _ = done.send(());
             }
             Command::Stats(answer) => drop(answer.send(self.stats())),
-            Command::Record(partition, user, answer) => {
-                drop(answer.send(self.state.borrow().record_of(partition, user, now())))
-            }
+            Command::Record(user, answer) => drop(answer.send(self.state.borrow().record_of(user, now()))),
             Command::Drain(done) => {
                 let shard = self.clone();
                 drop(runtime::spawn(async move {

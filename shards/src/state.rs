@@ -4,13 +4,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use adshard_engine::decision::Decider;
-use adshard_engine::device::{DeviceId, UserKey};
+use adshard_engine::device::User;
 use adshard_engine::event::{AdId, Claims, Epoch, EventKind, SeenEvents, Token};
 use adshard_engine::frequency::{Confirmation, Record, Users};
 use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
+use adshard_net::ads::Unread;
 use adshard_net::server::Reply;
 use adshard_net::{ads, event_url};
 use adshard_storage::Secrets;
@@ -21,7 +22,7 @@ use rand::rngs::StdRng;
 
 use crate::stats::Counters;
 
-const SWEPT_USERS: usize = 512;
+const SWEPT_ENTRIES: usize = 8192;
 const SWEPT_PARTITIONS: usize = 4;
 /// Events are remembered this long past their tokens' expiry, in case the clock is set back.
 const CLOCK_SLACK_SECONDS: u32 = 3600;
@@ -115,15 +116,16 @@ impl State {
     pub(crate) fn run(&mut self, job: &Job, now: Second) -> Result<Reply, Elsewhere> {
         match job {
             Job::Ads { body, local_ip } => {
-                let request = match ads::read_request(body) {
-                    Ok(request) => request,
-                    Err(error) => return Ok(Reply::error(StatusCode::BAD_REQUEST, &error.to_string())),
-                };
-                let device = request.device();
-                // Without an ID there is no owner. One partition takes all such ads, which keeps its serials dense.
-                let partition = device.as_ref().map_or(self.owned[0], DeviceId::partition);
-                self.expect_owned(partition)?;
-                Ok(self.serve(&request, device, partition, *local_ip, now))
+                let mut user = None;
+                let read = ads::read_routed(body, |device| {
+                    let user = *user.insert(device.user(&self.setup.secrets.salt));
+                    self.expect_owned(user.partition).map(|()| self.users.prefetch_place(user))
+                });
+                match read {
+                    Ok(request) => Ok(self.serve(&request, user, *local_ip, now)),
+                    Err(Unread::Bad(error)) => Ok(Reply::error(StatusCode::BAD_REQUEST, &error.to_string())),
+                    Err(Unread::Stopped(elsewhere)) => Err(elsewhere),
+                }
             }
             Job::Event { kind, partition, uri } => {
                 self.expect_owned(*partition)?;
@@ -137,23 +139,19 @@ impl State {
         if owner == self.id { Ok(()) } else { Err(Elsewhere(owner)) }
     }
 
-    fn serve(
-        &mut self,
-        request: &AdRequest<'_>,
-        device: Option<DeviceId<'_>>,
-        partition: Partition,
-        local_ip: IpAddr,
-        now: Second,
-    ) -> Reply {
+    fn serve(&mut self, request: &AdRequest<'_>, user: Option<User>, local_ip: IpAddr, now: Second) -> Reply {
+        // Without an ID there is no owner. One partition takes all such ads, which keeps its serials dense.
+        let partition = user.map_or(self.owned[0], |user| user.partition);
         let snapshot = &*self.live.snapshot;
-        let user = device.filter(|_| snapshot.root().has_caps).map(|device| device.key(&self.setup.secrets.salt));
+        let user = user.filter(|_| snapshot.root().has_caps).inspect(|&user| self.users.prefetch_record(user));
+        let resolved = self.decider.resolve(snapshot, request);
         if let Some(user) = user {
-            self.users.load(partition, user, now, &mut self.record);
+            self.users.load(user, now, &mut self.record);
             self.counters.user_state_full += u64::from(!self.record.has_room());
         }
-        let decision = self.decider.decide(snapshot, request, user.and(Some(&mut self.record)), now, &mut self.rng);
+        let decision = self.decider.decide(resolved, user.and(Some(&mut self.record)), now, &mut self.rng);
         if let Some(user) = user.filter(|_| decision.ads.iter().any(|ad| ad.caps().next().is_some())) {
-            self.users.store(partition, user, &self.record);
+            self.users.store(user, &self.record);
         }
         self.counters.decisions += 1;
         self.counters.filled += u64::from(!decision.ads.is_empty());
@@ -168,7 +166,7 @@ impl State {
                 ad: AdId { partition, epoch: self.setup.epoch, serial: first_serial + nth as u64 },
                 expires,
                 held_until: decision.held_until,
-                counted: user.map(|user| (user, &*caps)),
+                counted: user.map(|user| (user.key, &*caps)),
                 redirect: if kind == EventKind::Click { &ad.creative.redirect } else { "" },
             };
             event_url::write_up_to_token(out, base, kind, partition);
@@ -192,11 +190,12 @@ impl State {
                 EventKind::Impression => self.counters.impressions += 1,
                 EventKind::Click => self.counters.clicks += 1,
             }
-            if let Some((user, caps)) = claims.counted {
-                self.users.load(partition, user, now, &mut self.record);
+            if let Some((key, caps)) = claims.counted {
+                let user = User { partition, key };
+                self.users.load(user, now, &mut self.record);
                 let confirmation = self.record.confirm(caps, claims.held_until, now, self.live.snapshot.calendar());
                 self.counters.caps_exceeded += u64::from(confirmation == Confirmation::ExceededCap);
-                self.counters.user_state_full += u64::from(!self.users.store_if_room(partition, user, &self.record));
+                self.counters.user_state_full += u64::from(!self.users.store_if_room(user, &self.record));
             }
         }
         match kind {
@@ -207,15 +206,15 @@ impl State {
         }
     }
 
-    pub(crate) fn record_of(&self, partition: Partition, user: UserKey, now: Second) -> Record {
+    pub(crate) fn record_of(&self, user: User, now: Second) -> Record {
         let mut record = Record::default();
-        self.users.load(partition, user, now, &mut record);
+        self.users.load(user, now, &mut record);
         record
     }
 
     /// Reclaims a little of what has expired. It is too little to delay a request, so call it often.
     pub(crate) fn sweep(&mut self, now: Second) {
-        self.users.sweep(now, SWEPT_USERS);
+        self.users.sweep(now, SWEPT_ENTRIES);
         for _ in 0..SWEPT_PARTITIONS {
             self.swept_partition = (self.swept_partition + 1) % PARTITIONS;
             self.seen[self.swept_partition].forget_expired(Second(now.0.saturating_sub(CLOCK_SLACK_SECONDS)));

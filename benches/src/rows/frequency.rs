@@ -59,7 +59,7 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
 /// Counts impressions in random order of users, as traffic would, and prints the resident memory that was gained.
 pub(crate) fn fill_users(count: u32) -> Result<()> {
     let (salt, now) = (Salt([7; 16]), Second(1_800_000_000));
-    let identify = |id: String| DeviceId::new(&id).map(|id| (id.partition(), id.key(&salt)));
+    let identify = |id: String| DeviceId::new(&id).map(|id| id.user(&salt));
     let devices: Vec<_> = devices(count).map(identify).collect::<Option<_>>().context("an ID is unusable")?;
     let mut visits: Vec<_> = (0..count * ENTRIES_PER_USER).collect();
     rand::seq::SliceRandom::shuffle(&mut visits[..], &mut StdRng::seed_from_u64(2));
@@ -69,14 +69,14 @@ pub(crate) fn fill_users(count: u32) -> Result<()> {
     let before = resident_bytes(std::process::id())?;
     let (mut users, mut record) = (Users::new(usize::MAX), Record::default());
     for &visit in &visits {
-        let ((partition, key), cap) = (devices[(visit % count) as usize], caps[(visit / count) as usize]);
-        users.load(partition, key, now, &mut record);
+        let (user, cap) = (devices[(visit % count) as usize], caps[(visit / count) as usize]);
+        users.load(user, now, &mut record);
         record.confirm(&[cap], now, now, &Calendar::UTC);
-        users.store(partition, key, &record);
+        users.store(user, &record);
     }
     println!("{}", resident_bytes(std::process::id())? - before);
-    for &(partition, key) in &devices {
-        users.load(partition, key, now, &mut record);
+    for &user in &devices {
+        users.load(user, now, &mut record);
         ensure!(caps.iter().all(|cap| record.used(cap) == 1), "a count was lost");
     }
     Ok(())

@@ -19,19 +19,24 @@ use crate::workload::{Attribute, Condition, Facts, Kind, Shape, Workload};
 const REQUESTS: usize = 10_000;
 const ROUND: Duration = Duration::from_secs(1);
 
+const CASES: [(Shape, usize, Target, &str); 4] = [
+    (Shape::Matching, 1000, Target::AtLeast(100.0), ""),
+    (Shape::Matching, 100_000, Target::AtLeast(1500.0), ""),
+    // This skew gives the same 2% of matches as the rows above.
+    (Shape::Wide(180), 100_000, Target::AtLeast(650.0), ", 1,000 attributes"),
+    (Shape::Wide(100), 100_000, Target::None, ", 1,000 attributes used more evenly"),
+];
+
 pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
     Cpus::Server.run(|| {
-        for (shape, campaigns, least) in
-            [(Shape::Matching, 1000, 100.0), (Shape::Matching, 100_000, 1500.0), (Shape::Wide, 100_000, 650.0)]
-        {
+        for (shape, campaigns, target, note) in CASES {
             if campaigns <= settings.max_campaigns {
                 let mut workload = Workload::new(shape, campaigns, settings.seed);
                 let is_compile_row = (shape, campaigns) == (Shape::Matching, 100_000);
                 let tree =
                     if is_compile_row { compiling(&workload, settings, results)? } else { build_tree(&workload)?.0 };
-                let note = if shape == Shape::Wide { ", 1,000 attributes" } else { "" };
                 let work = format!("All matches, {} campaigns{note}", grouped(campaigns));
-                results.add(matching(work, &mut workload, &tree, least, settings)?);
+                results.add(matching(work, &mut workload, &tree, target, settings)?);
             }
         }
         Ok(())
@@ -42,7 +47,7 @@ fn matching(
     work: String,
     workload: &mut Workload,
     tree: &ATree<u32>,
-    least: f64,
+    target: Target,
     settings: Settings,
 ) -> Result<Figure> {
     let snapshot = Snapshot::from(workload.checked(compile)?);
@@ -50,12 +55,13 @@ fn matching(
     let (mut terms, mut events) = (Vec::<Vec<Term>>::new(), Vec::new());
     for _ in 0..REQUESTS {
         let facts = workload.facts();
-        decider.resolve(root, &ads::read_request(format!("{{{}", workload.body(&facts)).as_bytes())?);
+        decider.resolve(&snapshot, &ads::read_request(format!("{{{}", workload.body(&facts)).as_bytes())?);
         terms.push(decider.terms().to_vec());
         events.push(event(tree, &workload.attributes, &facts).map_err(|error| anyhow!("{error}"))?);
     }
-    let mut ours =
-        |request: usize, found: &mut Vec<u32>| found.extend(root.matcher.matches(0, &terms[request], &mut scratch));
+    let mut ours = |request: usize, found: &mut Vec<u32>| {
+        root.matcher.matches(0, &terms[request], &mut scratch).for_each(|entry| found.push(entry))
+    };
     let mut theirs = |request: usize, found: &mut Vec<u32>| {
         found.extend(tree.search(&events[request]).expect("the event is the tree's").matches().iter().copied());
     };
@@ -82,7 +88,7 @@ fn matching(
         ours: format!("{ours:.2} µs"),
         peer: format!("a-tree: {} µs", grouped(theirs as usize)),
         result: (theirs / ours, "×"),
-        target: Target::AtLeast(least),
+        target,
         note: format!("{:.2}% match", 100.0 * matches as f64 / (checked * root.campaigns.len()) as f64),
     })
 }

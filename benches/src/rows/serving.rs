@@ -55,12 +55,13 @@ pub(crate) fn decisions(settings: Settings, results: &mut Results) -> Result<()>
 
 pub(crate) fn shared_port(settings: Settings, results: &mut Results) -> Result<()> {
     let (catalog, traffic) = small_workload(settings)?;
-    let wrk = Wrk::new(&traffic, 2, Cpus::Both, settings.seconds)?;
+    let [unsorted, sorted] = [1, 2].map(|shards| Wrk::new(&traffic, shards, Cpus::Both, settings.seconds));
+    let (unsorted, sorted) = (unsorted?, sorted?);
     let (shared, routed) = (Server::start(&catalog, Cpus::Both, 2)?, Server::start(&catalog, Cpus::Both, 2)?);
     let (shared_ports, own_ports) = ([shared.shared_port()?; 2], routed.shard_ports()?);
     let costs = compare(
         settings,
-        &[&|| wrk.measure(&shared.process, &shared_ports), &|| wrk.measure(&routed.process, &own_ports)],
+        &[&|| unsorted.measure(&shared.process, &shared_ports), &|| sorted.measure(&routed.process, &own_ports)],
     )?;
     let forwarded = |server: &Server| server.percentage(|counters| (counters.forwarded, counters.requests));
     ensure!(forwarded(&routed)? == 0.0, "routed requests made a hop");

@@ -56,7 +56,7 @@ pub fn explain(
 ) -> Result<Explanation, Unexplainable> {
     let root = snapshot.root();
     let mut decider = Decider::default();
-    let mut warnings = decider.resolve(root, request);
+    let mut warnings = decider.resolve(snapshot, request).warnings;
     let explainer = Explainer { snapshot, schema: root.schema(), request, facts: decider.facts.clone(), now };
     let is_covered = |&entry: &u32| only.is_none_or(|id| root.sources[entry as usize].id == id);
     let entries: Vec<_> = (0..root.campaigns.len() as u32).filter(is_covered).collect();

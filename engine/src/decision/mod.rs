@@ -15,10 +15,17 @@ use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
 use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::Snapshot;
-use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot};
+use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedSlot};
 use crate::targeting::Fact;
 use crate::time::Second;
 use page::Page;
+
+/// A request whose attributes a [`Decider`] has just resolved.
+pub struct Resolved<'s, 'r> {
+    snapshot: &'s Snapshot,
+    request: &'r AdRequest<'r>,
+    pub warnings: Warnings,
+}
 
 pub struct Decision<'s> {
     /// In the order of the request's slots, and best first within each.
@@ -61,17 +68,14 @@ impl Decider {
     /// Fills the request's slots in order, and reserves the ads' caps in `user`, which is `None` without a device ID.
     pub fn decide<'s>(
         &mut self,
-        snapshot: &'s Snapshot,
-        request: &AdRequest<'_>,
+        Resolved { snapshot, request, mut warnings }: Resolved<'s, '_>,
         user: Option<&mut Record>,
         now: Second,
         rng: &mut impl Rng,
     ) -> Decision<'s> {
-        let root = snapshot.root();
-        let mut warnings = self.resolve(root, request);
         let mut page = Page::new(snapshot, user, now);
         for (requested, wanted) in request.slots.iter().enumerate() {
-            if let Some(slot) = resolve::slot(root, wanted, &mut warnings) {
+            if let Some(slot) = resolve::slot(page.root, wanted, &mut warnings) {
                 self.fill(&mut page, slot, requested, wanted, rng);
             }
         }
@@ -79,11 +83,11 @@ impl Decider {
     }
 
     /// The campaigns booked on a requested slot whose targeting is true, as positions in the snapshot.
-    pub fn matching(&mut self, root: &ArchivedRoot, request: &AdRequest<'_>) -> (Vec<u32>, Warnings) {
-        let mut warnings = self.resolve(root, request);
+    pub fn matching(&mut self, snapshot: &Snapshot, request: &AdRequest<'_>) -> (Vec<u32>, Warnings) {
+        let (root, mut warnings) = (snapshot.root(), self.resolve(snapshot, request).warnings);
         let mut entries = Vec::new();
         for slot in request.slots.iter().filter_map(|wanted| resolve::slot(root, wanted, &mut warnings)) {
-            entries.extend(root.matcher.matches(slot, &self.terms, &mut self.search));
+            root.matcher.matches(slot, &self.terms, &mut self.search).for_each(|entry| entries.push(entry));
         }
         entries.sort();
         entries.dedup();
@@ -91,10 +95,10 @@ impl Decider {
     }
 
     /// Works out the request's facts and terms.
-    pub fn resolve(&mut self, root: &ArchivedRoot, request: &AdRequest<'_>) -> Warnings {
-        let warnings = resolve::facts(root, request, &mut self.facts);
-        root.matcher.terms(&self.facts, &mut self.terms);
-        warnings
+    pub fn resolve<'s, 'r>(&mut self, snapshot: &'s Snapshot, request: &'r AdRequest<'r>) -> Resolved<'s, 'r> {
+        let warnings = resolve::facts(snapshot.root(), request, &mut self.facts);
+        snapshot.root().matcher.terms(&self.facts, &mut self.terms);
+        Resolved { snapshot, request, warnings }
     }
 
     /// The terms of the request that was resolved last.

@@ -4,9 +4,11 @@
 //! all stop counting when the period ends, a rolling cap's each after the window's length, and a hold when it lapses.
 
 mod cap;
+mod directory;
 mod record;
+mod shelves;
 mod users;
 
 pub use cap::{Cap, MAX_CAP_LIMIT, PackedCap, Scope, Window};
 pub use record::{Confirmation, Record};
-pub use users::Users;
+pub use users::{MAX_USER_BYTES, Users};

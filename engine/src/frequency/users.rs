@@ -1,50 +1,35 @@
 //! The records of all users in a shard's partitions, within a memory limit.
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry as TableEntry;
-
+use super::directory::Directory;
 use super::record::{Entry, MAX_ENTRIES, Record};
-use crate::device::UserKey;
-use crate::partition::{PARTITIONS, Partition};
+use super::shelves::{Header, Place, Shelves};
+use crate::device::{User, UserKey};
+use crate::partition::PARTITIONS;
 use crate::time::Second;
 
-/// A user's key and then the entries, in one allocation of just that size.
-type Stored = Box<[u8]>;
-
-/// What a user costs besides the stored bytes: a share of the table, and the allocator's rounding.
-const OVERHEAD_BYTES: usize = 48;
+/// Places are numbered in 29 bits, and the smallest record has 27 bytes.
+pub const MAX_USER_BYTES: usize = 12 << 30;
 
 pub struct Users {
-    /// A table for each partition, so that growing one is too small a job to be a pause.
-    partitions: Box<[HashTable<Stored>]>,
+    /// One for each partition, so that growing one is too small a job to be a pause.
+    directories: Box<[Directory]>,
+    directory_bytes: usize,
+    shelves: Shelves,
     count: usize,
-    bytes: usize,
     max_bytes: usize,
-    /// The partition and bucket that sweeping has reached.
-    swept: (usize, usize),
-}
-
-/// The key is a salted hash already.
-fn hash(key: &[u8]) -> u64 {
-    u64::from_le_bytes(*key.first_chunk().expect("a key has 12 bytes"))
-}
-
-fn entries(stored: &[u8]) -> &[Entry] {
-    bytemuck::cast_slice(&stored[UserKey::BYTES..])
-}
-
-fn is_users(key: &UserKey) -> impl Fn(&Stored) -> bool {
-    |stored| stored.first_chunk() == Some(&key.0)
-}
-
-fn cost(entries: &[Entry]) -> usize {
-    if entries.is_empty() { 0 } else { OVERHEAD_BYTES + UserKey::BYTES + size_of_val(entries) }
+    swept: Place,
 }
 
 impl Users {
     pub fn new(max_bytes: usize) -> Users {
-        let partitions = (0..PARTITIONS).map(|_| HashTable::new()).collect();
-        Users { partitions, count: 0, bytes: 0, max_bytes, swept: (0, 0) }
+        Users {
+            directories: (0..PARTITIONS).map(|_| Directory::default()).collect(),
+            directory_bytes: 0,
+            shelves: Shelves::new(),
+            count: 0,
+            max_bytes: max_bytes.min(MAX_USER_BYTES),
+            swept: Place::default(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -52,73 +37,135 @@ impl Users {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.directory_bytes + self.shelves.bytes()
+    }
+
+    /// Loading a user takes two cache misses in a row. This starts the first, so call it as early as possible.
+    #[inline]
+    pub fn prefetch_place(&self, user: User) {
+        self.directories[user.partition.index()].prefetch(&user.key);
+    }
+
+    /// This starts the second.
+    #[inline]
+    pub fn prefetch_record(&self, user: User) {
+        if let Some(place) = self.directories[user.partition.index()].candidates(&user.key).next() {
+            self.shelves.prefetch(place);
+        }
+    }
+
+    #[inline]
+    fn find(&self, user: User) -> Option<(Place, &[Entry])> {
+        self.directories[user.partition.index()].candidates(&user.key).find_map(|place| {
+            let (header, entries) = self.shelves.read(place);
+            (header.key == user.key.0).then_some((place, entries))
+        })
     }
 
     /// Replaces `record` with what still counts for the user.
-    pub fn load(&self, partition: Partition, key: UserKey, now: Second, record: &mut Record) {
+    pub fn load(&self, user: User, now: Second, record: &mut Record) {
         // The last eighth is kept for confirming ads that were served already.
-        record.store_is_full = self.bytes >= self.max_bytes - self.max_bytes / 8;
+        record.store_is_full = self.bytes() >= self.max_bytes - self.max_bytes / 8;
         record.entries.clear();
-        if let Some(stored) = self.partitions[partition.index()].find(hash(&key.0), is_users(&key)) {
-            record.entries.extend_from_slice(entries(stored));
+        if let Some((_, entries)) = self.find(user) {
+            record.entries.extend_from_slice(entries);
             record.entries.retain(|entry| entry.is_live(now));
         }
     }
 
     /// Stores reservations, which the record admitted only because it had room.
-    pub fn store(&mut self, partition: Partition, key: UserKey, record: &Record) {
-        if record.entries.is_empty() {
-            return;
-        }
-        let place = self.partitions[partition.index()].entry(hash(&key.0), is_users(&key), |stored| hash(stored));
-        match &place {
-            TableEntry::Occupied(stored) => self.bytes -= cost(entries(stored.get())),
-            TableEntry::Vacant(_) => self.count += 1,
-        }
-        self.bytes += cost(&record.entries);
-        place.insert([&key.0, bytemuck::cast_slice(&record.entries)].concat().into());
+    pub fn store(&mut self, user: User, record: &Record) {
+        let header = Header { key: user.key.0, partition: user.partition.number(), entries: 0 };
+        self.replace(self.find(user).map(|(place, _)| place), header, &record.entries);
     }
 
     /// Stores events, which come unasked. Returns false, and changes nothing, if they need room and there is none.
     /// Live counts are never evicted, since that would break their caps.
-    pub fn store_if_room(&mut self, partition: Partition, key: UserKey, record: &Record) -> bool {
-        let has_grown = || {
-            let stored = self.partitions[partition.index()].find(hash(&key.0), is_users(&key));
-            stored.is_none_or(|stored| entries(stored).len() < record.entries.len())
-        };
-        let fits = self.bytes < self.max_bytes && record.entries.len() <= MAX_ENTRIES || !has_grown();
+    pub fn store_if_room(&mut self, user: User, record: &Record) -> bool {
+        let has_grown = || self.find(user).is_none_or(|(_, entries)| entries.len() < record.entries.len());
+        let fits = self.bytes() < self.max_bytes && record.entries.len() <= MAX_ENTRIES || !has_grown();
         if fits {
-            self.store(partition, key, record);
+            self.store(user, record);
         }
         fits
     }
 
-    /// Drops what has expired in the next `buckets` places, going round all users in turn.
-    pub fn sweep(&mut self, now: Second, buckets: usize) {
-        for _ in 0..if self.count == 0 { 0 } else { buckets } {
-            let (partition, bucket) = self.swept;
-            let table = &mut self.partitions[partition];
-            if bucket >= table.num_buckets() || table.is_empty() {
-                if table.len() * 4 <= table.capacity() {
-                    table.shrink_to(table.len() * 2, |stored| hash(stored));
-                }
-                self.swept = ((partition + 1) % PARTITIONS, 0);
-                continue;
+    fn replace(&mut self, old: Option<Place>, header: Header, entries: &[Entry]) {
+        let kept = old.filter(|&place| self.shelves.suits(place, entries.len()));
+        let new = (!entries.is_empty()).then(|| kept.unwrap_or_else(|| self.shelves.take(entries.len())));
+        if let Some(place) = new {
+            self.shelves.write(place, Header { entries: entries.len() as u16, ..header }, entries);
+        }
+        if old == new {
+            return;
+        }
+        self.redirect(header, old, new);
+        if let Some((old, vacated)) = old.and_then(|old| Some((old, self.shelves.release(old)?))) {
+            self.redirect(*self.shelves.read(old).0, Some(vacated), Some(old));
+        }
+    }
+
+    fn redirect(&mut self, header: Header, from: Option<Place>, to: Option<Place>) {
+        let (directory, key) = (&mut self.directories[usize::from(header.partition)], &UserKey(header.key));
+        self.directory_bytes -= directory.bytes();
+        match (from, to) {
+            (Some(from), Some(to)) => directory.redirect(key, from, to),
+            (Some(from), None) => directory.remove(key, from),
+            (None, Some(to)) => directory.insert(key, to),
+            (None, None) => {}
+        }
+        self.directory_bytes += directory.bytes();
+        self.count = self.count + usize::from(to.is_some()) - usize::from(from.is_some());
+    }
+
+    /// Drops what has expired in the next records, going round all of them in turn, until it has read about
+    /// `entries` entries.
+    pub fn sweep(&mut self, now: Second, entries: usize) {
+        // Changing a record costs about as much as reading this many entries.
+        const CHANGE: usize = 64;
+        let (mut work, mut places) = (0, self.count * 2);
+        while let Some(place) = self.shelves.next(self.swept).filter(|_| work < entries && places > 0) {
+            let (&header, stored) = self.shelves.read(place);
+            (self.swept, work, places) = (place, work + 1 + stored.len(), places - 1);
+            if !stored.iter().all(|entry| entry.is_live(now)) {
+                let live: Vec<_> = stored.iter().copied().filter(|entry| entry.is_live(now)).collect();
+                self.replace(Some(place), header, &live);
+                work += CHANGE;
             }
-            self.swept.1 += 1;
-            let Ok(mut place) = table.get_bucket_entry(bucket) else { continue };
-            if entries(place.get()).iter().all(|entry| entry.is_live(now)) {
-                continue;
-            }
-            let live: Vec<_> = entries(place.get()).iter().copied().filter(|entry| entry.is_live(now)).collect();
-            self.bytes -= cost(entries(place.get())) - cost(&live);
-            if live.is_empty() {
-                place.remove();
-                self.count -= 1;
-            } else {
-                *place.get_mut() = [&place.get()[..UserKey::BYTES], bytemuck::cast_slice(&live)].concat().into();
-            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::partition::Partition;
+
+    #[test]
+    fn it_agrees_with_a_plain_map_as_records_grow_shrink_and_go() {
+        let (mut users, mut plain, mut rng) = (Users::new(usize::MAX), HashMap::new(), StdRng::seed_from_u64(1));
+        // Every four users share a tag, and so a run in the directory.
+        let user = |number: u32| {
+            let key = UserKey(bytemuck::cast([(number / 4).wrapping_mul(0x9e37_79b9), 0, number]));
+            User { partition: Partition::new(number as u16 % 2).unwrap(), key }
+        };
+        let mut record = Record::default();
+        for step in 0..60_000 {
+            let number = rng.random_range(0..3000);
+            users.load(user(number), Second(0), &mut record);
+            assert_eq!(record.entries, plain.remove(&number).unwrap_or_default());
+
+            let most = if rng.random_ratio(1, 2000) { MAX_ENTRIES } else { [2, 20, 0][step / 2000 % 3] };
+            let entry = bytemuck::cast([rng.random_range(1..=u8::MAX); size_of::<Entry>()]);
+            record.entries = vec![entry; if most == MAX_ENTRIES { most } else { rng.random_range(0..=most) }];
+            users.store(user(number), &record);
+            plain.extend((!record.entries.is_empty()).then(|| (number, record.entries.clone())));
+            assert_eq!(users.count(), plain.len());
         }
     }
 }

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::residual::Residual;
 use super::segment::{LANES, MAX_CONJUNCTIONS, SegmentBuilder, VETO_LANE};
 use super::vocabulary::VocabularyBuilder;
-use super::{Index, Matcher, NO_OWNER, Owners, Term};
+use super::{FLAG_BITS, INEXACT, Index, Matcher, NO_OWNER, Owners, Term};
 use crate::targeting::normal_form::{Literal, NormalForm};
 use crate::targeting::{AttributeId, Expr, Schema};
 
@@ -132,7 +132,7 @@ impl Pool {
         let mut positions = HashMap::with_capacity(entries.len());
         for &number in entries {
             let entry = &self.entries[number as usize];
-            let owner = number * 2 + u32::from(!entry.exact);
+            let owner = number << FLAG_BITS | if entry.exact { 0 } else { INEXACT };
             for &conjunction in &self.alternatives[entry.alternatives.clone()] {
                 let position = *positions.entry(conjunction).or_insert(owners.len());
                 if position == owners.len() {

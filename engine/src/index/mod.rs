@@ -9,6 +9,7 @@
 
 mod block;
 mod build;
+mod evaluate;
 mod residual;
 mod search;
 mod segment;
@@ -39,11 +40,16 @@ struct Index {
     followers: Vec<u32>,
 }
 
-/// An owner is `entry * 2`, plus one if a hit must be confirmed by the entry's residual.
+/// An owner is an entry shifted left by [`FLAG_BITS`], so that owners sort as entries do.
+const FLAG_BITS: u32 = 2;
+/// A hit must be confirmed by the entry's residual.
+const INEXACT: u32 = 1;
+/// The conjunction has further owners.
+const SHARED: u32 = 2;
 const NO_OWNER: u32 = u32::MAX;
 
 /// The entries that a conjunction belongs to.
-#[derive(Clone, Copy, rkyv::Archive, rkyv::Serialize)]
+#[derive(Clone, Copy)]
 struct Owners {
     best: u32,
     /// Where the rest begin in [`Index::followers`]. Zero, where an empty run stands, if there are none.

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+use super::evaluate::{Workspace, evaluate};
 use super::residual::ArchivedResidual;
-use super::segment::{ArchivedSegment, Workspace, evaluate};
-use super::{ArchivedIndex, ArchivedOwners, NO_OWNER, Term};
+use super::segment::ArchivedSegment;
+use super::{ArchivedIndex, FLAG_BITS, INEXACT, NO_OWNER, SHARED, Term};
 
 /// Memory that one search after another can use.
 pub struct Scratch {
@@ -29,7 +30,7 @@ pub struct Matches<'a> {
     scratch: &'a mut Scratch,
     unevaluated: &'a [ArchivedSegment],
     /// Of the segment that was evaluated last.
-    owners: &'a [ArchivedOwners],
+    first_followers: &'a [rkyv::rend::u32_le],
     unread_hits: Range<usize>,
     last_entry: u32,
 }
@@ -49,7 +50,7 @@ impl<'a> Matches<'a> {
             terms,
             scratch,
             unevaluated,
-            owners: &[],
+            first_followers: &[],
             unread_hits: 0..0,
             last_entry: NO_OWNER,
         }
@@ -59,9 +60,10 @@ impl<'a> Matches<'a> {
     #[inline]
     pub fn next_below(&mut self, limit: u32) -> Option<u32> {
         loop {
-            let owner = self.next_owner(limit.saturating_mul(2))?;
-            let entry = owner / 2;
-            if std::mem::replace(&mut self.last_entry, entry) != entry && (owner % 2 == 0 || self.confirm(entry)) {
+            let owner = self.next_owner(limit.saturating_mul(1 << FLAG_BITS))?;
+            let entry = owner >> FLAG_BITS;
+            if std::mem::replace(&mut self.last_entry, entry) != entry && (owner & INEXACT == 0 || self.confirm(entry))
+            {
                 return Some(entry);
             }
         }
@@ -70,17 +72,19 @@ impl<'a> Matches<'a> {
     /// Merges the best owners of the hits, which come in order, with the followers of earlier hits.
     #[inline]
     fn next_owner(&mut self, limit: u32) -> Option<u32> {
-        let follower = self.scratch.followers.peek().map_or(NO_OWNER, |Reverse(top)| (top >> 32) as u32);
+        let follower = self.next_follower();
         while self.unread_hits.is_empty() && self.evaluate_next(follower.min(limit)) {}
-        if let Some(&hit) = self.scratch.workspace.hits[self.unread_hits.clone()].first() {
-            let owners = &self.owners[usize::from(hit)];
-            if owners.best < follower.min(limit) {
-                self.unread_hits.start += 1;
-                if owners.followers != 0 {
-                    self.queue_follower(owners.followers.to_native());
-                }
-                return Some(owners.best.to_native());
+        let next_hit = self.unread_hits.start;
+        if let Some(&owner) = self.scratch.workspace.owners[self.unread_hits.clone()].first()
+            && owner < follower.min(limit)
+        {
+            self.unread_hits.start += 1;
+            if owner & SHARED != 0 {
+                self.queue_follower(
+                    self.first_followers[usize::from(self.scratch.workspace.hits[next_hit])].to_native(),
+                );
             }
+            return Some(owner);
         }
         if follower >= limit {
             return None;
@@ -90,12 +94,17 @@ impl<'a> Matches<'a> {
         Some(follower)
     }
 
+    #[inline]
+    fn next_follower(&self) -> u32 {
+        self.scratch.followers.peek().map_or(NO_OWNER, |Reverse(top)| (top >> 32) as u32)
+    }
+
     fn evaluate_next(&mut self, limit: u32) -> bool {
         let Some((segment, rest)) = self.unevaluated.split_first().filter(|(next, _)| next.bound < limit) else {
             return false;
         };
-        self.unread_hits = 0..evaluate(segment, self.terms, &mut self.scratch.workspace);
-        (self.owners, self.unevaluated) = (&segment.owners, rest);
+        self.unread_hits = 0..evaluate(segment, rest.first(), self.terms, &mut self.scratch.workspace);
+        (self.first_followers, self.unevaluated) = (&segment.followers, rest);
         true
     }
 
@@ -118,5 +127,25 @@ impl Iterator for Matches<'_> {
     #[inline]
     fn next(&mut self) -> Option<u32> {
         self.next_below(u32::MAX)
+    }
+
+    /// Runs of plain hits need no merging, and are passed on in a loop of their own.
+    #[inline]
+    fn fold<B, F: FnMut(B, u32) -> B>(mut self, mut folded: B, mut each: F) -> B {
+        while let Some(mut last) = self.next() {
+            folded = each(folded, last);
+            let (follower, mut taken) = (self.next_follower(), 0);
+            for &owner in &self.scratch.workspace.owners[self.unread_hits.clone()] {
+                if owner & (SHARED | INEXACT) != 0 || owner >= follower {
+                    break;
+                }
+                taken += 1;
+                if std::mem::replace(&mut last, owner >> FLAG_BITS) != last {
+                    folded = each(folded, last);
+                }
+            }
+            (self.last_entry, self.unread_hits.start) = (last, self.unread_hits.start + taken);
+        }
+        folded
     }
 }

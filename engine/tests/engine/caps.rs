@@ -152,7 +152,7 @@ fn no_order_of_requests_and_timely_impressions_breaks_a_cap() {
 #[test]
 fn a_full_store_skips_capped_ads_and_forgets_no_one() {
     let mut world = World::new("", &[("capped", "price: {cpm: 2}, caps: {impressions: 9, per: day}"), ("free", "")]);
-    world.users = Users::new(64);
+    world.users = Users::new(100);
     assert_eq!([world.show("a"), world.show("a")], ["capped", "free"]);
     world.now = at("2027-01-07T00:00Z");
     world.users.sweep(world.now, 100);
@@ -167,33 +167,31 @@ fn one_very_active_user_has_a_bounded_record() {
         world.now = world.now.plus(1);
         world.show("a*3");
     }
-    assert!((20_000..24_000).contains(&world.users.bytes()), "{}", world.users.bytes());
+    assert!((20_000..33_000).contains(&world.users.bytes()), "{}", world.users.bytes());
 }
 
 #[test]
 fn expired_users_are_reclaimed_a_few_at_a_time() {
     let (mut users, now) = (Users::new(usize::MAX), at("2027-01-06T12:00Z"));
     let cap = |window| Cap::new(Scope::Campaign("x"), Impression, window, 1);
-    let user =
-        |number: u32| DeviceId::new(&format!("u{number}")).map(|id| (id.partition(), id.key(&Salt([0; 16])))).unwrap();
+    let user = |number: u32| DeviceId::new(&format!("u{number}")).unwrap().user(&Salt([0; 16]));
     let mut record = Record::default();
     for number in 0..20_000 {
         let caps = [cap(Window::Hour), cap(Window::Week)];
-        let (partition, key) = user(number);
-        users.load(partition, key, now, &mut record);
+        users.load(user(number), now, &mut record);
         record.confirm(&caps[..1 + number as usize % 2], now, now, &Calendar::UTC);
-        users.store(partition, key, &record);
+        users.store(user(number), &record);
     }
     let sweep_round = |users: &mut Users, now| {
         for _ in 0..1000 {
             let before = users.count();
-            users.sweep(now, 100);
+            users.sweep(now, 6400);
             assert!(before - users.count() <= 100);
         }
     };
     sweep_round(&mut users, now.plus(3600));
     assert_eq!(users.count(), 10_000);
-    users.load(user(1).0, user(1).1, now, &mut record);
+    users.load(user(1), now, &mut record);
     assert_eq!([Window::Hour, Window::Week].map(|window| record.used(&cap(window))), [0, 1]);
     sweep_round(&mut users, at("2027-01-11T00:00Z"));
     assert_eq!((users.count(), users.bytes()), (0, 0));

@@ -2,7 +2,7 @@
 
 use adshard_engine::catalog::{Format, check};
 use adshard_engine::decision::{Decider, Outcome, explain};
-use adshard_engine::device::UserKey;
+use adshard_engine::device::{User, UserKey};
 use adshard_engine::event::EventKind;
 use adshard_engine::frequency::{Cap, Confirmation, Record, Users};
 use adshard_engine::partition::Partition;
@@ -12,7 +12,9 @@ use adshard_engine::time::Second;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-const USER: UserKey = UserKey([1; 12]);
+fn user() -> User {
+    User { partition: Partition::new(0).unwrap(), key: UserKey([1; 12]) }
+}
 
 pub(crate) fn at(time: &str) -> Second {
     time.parse::<jiff::Timestamp>().unwrap().into()
@@ -80,15 +82,17 @@ impl World {
 
     fn record(&self) -> Record {
         let mut record = Record::default();
-        self.users.load(Partition::new(0).unwrap(), USER, self.now, &mut record);
+        self.users.load(user(), self.now, &mut record);
         record
     }
 
     pub(crate) fn serve(&mut self, words: &str) -> Vec<Served> {
         let mut record = self.record();
-        let user = self.has_device_id.then_some(&mut record);
-        let decision = self.decider.decide(&self.snapshot, &request(words), user, self.now, &mut self.rng);
-        self.users.store(Partition::new(0).unwrap(), USER, &record);
+        let request = request(words);
+        let resolved = self.decider.resolve(&self.snapshot, &request);
+        let decision =
+            self.decider.decide(resolved, self.has_device_id.then_some(&mut record), self.now, &mut self.rng);
+        self.users.store(user(), &record);
         let served = decision.ads.iter().map(|ad| Served {
             campaign: self.snapshot.root().sources[ad.entry as usize].id.to_string(),
             creative: ad.creative.id.to_string(),
@@ -102,7 +106,7 @@ impl World {
         let caps: Vec<_> = ad.caps.iter().copied().filter(|cap| cap.kind() == kind).collect();
         let mut record = self.record();
         let confirmation = record.confirm(&caps, ad.held_until, self.now, self.snapshot.calendar());
-        assert!(self.users.store_if_room(Partition::new(0).unwrap(), USER, &record));
+        assert!(self.users.store_if_room(user(), &record));
         confirmation
     }
 

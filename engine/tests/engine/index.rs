@@ -112,7 +112,7 @@ fn assert_agreement(expressions: &[Plain], requests: &[Given]) -> usize {
         let words =
             given.iter().enumerate().map(|(attribute, values)| format!("a{attribute}={} ", written(attribute, values)));
         let words: String = words.collect();
-        assert!(decider.resolve(snapshot.root(), &request(&words)).0.is_empty());
+        assert!(decider.resolve(&snapshot, &request(&words)).warnings.0.is_empty());
         let expected: Vec<_> =
             (0..expressions.len() as u32).filter(|&at| expressions[at as usize].holds(given)).collect();
 
@@ -123,6 +123,9 @@ fn assert_agreement(expressions: &[Plain], requests: &[Given]) -> usize {
         assert_eq!(found.len(), expected.partition_point(|&at| at < limit), "{words}");
         found.extend(matches);
         assert_eq!(found, expected, "{words}");
+        let mut folded = Vec::new();
+        snapshot.root().matcher.matches(0, decider.terms(), &mut scratch).for_each(|entry| folded.push(entry));
+        assert_eq!(folded, expected, "{words}");
         total += found.len();
     }
     total
@@ -158,6 +161,16 @@ fn it_agrees_on_a_wide_schema_with_more_requirements_than_lanes() {
     let likely = (0..90_usize, vec(0..2_u32, 2..6)).prop_map(|(attribute, values)| Plain::In(attribute, values));
     let expressions = sample(vec(vec(likely, 1..30).prop_map(Plain::All), 2000));
     let requests = sample(vec(vec(vec(0..2_u32, 0..12), 90), 30));
+    assert!(assert_agreement(&expressions, &requests) > 5000);
+}
+
+#[test]
+fn it_agrees_where_most_values_have_rows_and_requests_have_one_value_or_many() {
+    let strings = (0..30_usize, vec(0..3_u32, 1..3), any::<bool>()).prop_map(|(at, values, wanted)| {
+        if wanted { Plain::In(at / 3 * 3, values) } else { Plain::NotIn(at / 3 * 3, values) }
+    });
+    let expressions = sample(vec(vec(strings, 3..7).prop_map(Plain::All), 12_000));
+    let requests = sample(vec(prop_oneof![vec(vec(0..3_u32, 0..2), 30), vec(vec(0..4_u32, 0..9), 30)], 30));
     assert!(assert_agreement(&expressions, &requests) > 5000);
 }
 

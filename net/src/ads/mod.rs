@@ -3,7 +3,7 @@
 mod request;
 mod response;
 
-pub use request::{BadRequest, MAX_SLOTS, read_request};
+pub use request::{BadRequest, MAX_SLOTS, Unread, read_request, read_routed};
 pub use response::write_response;
 
 pub const PATH: &str = "/v1/ads";

@@ -1,8 +1,9 @@
 //! Reads an ad request without copying its strings.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 
-use adshard_engine::device::MAX_DEVICE_ID_BYTES;
+use adshard_engine::device::{DeviceId, MAX_DEVICE_ID_BYTES};
 use adshard_engine::json::JsonReader;
 use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
 use jiter::{JiterError, Peek};
@@ -23,26 +24,49 @@ pub enum BadRequest {
     TooManySlots,
 }
 
+/// Why [`read_routed`] gave no request.
+pub enum Unread<R> {
+    Bad(BadRequest),
+    Stopped(R),
+}
+
+impl<R, E: Into<BadRequest>> From<E> for Unread<R> {
+    fn from(error: E) -> Unread<R> {
+        Unread::Bad(error.into())
+    }
+}
+
 type Read<T = ()> = Result<T, BadRequest>;
 
 /// Unknown keys are ignored, and `null` stands for absent.
 pub fn read_request(body: &[u8]) -> Read<AdRequest<'_>> {
+    read_routed::<Infallible>(body, |_| Ok(())).map_err(|Unread::Bad(error)| error)
+}
+
+/// Calls `on_device` as soon as a usable device ID has been read. An error from it ends the reading.
+pub fn read_routed<R>(
+    body: &[u8],
+    on_device: impl FnOnce(DeviceId<'_>) -> Result<(), R>,
+) -> Result<AdRequest<'_>, Unread<R>> {
     let mut json = JsonReader::new(str::from_utf8(body).map_err(|_| BadRequest::Encoding)?);
-    let mut request = AdRequest::default();
-    let mut has_slots = false;
-    object(&mut json, "the request must be a JSON object", |json, key| match &*key {
+    let (mut request, mut on_device, mut has_slots) = (AdRequest::default(), Some(on_device), false);
+    object::<Unread<R>>(&mut json, "the request must be a JSON object", |json, key| match &*key {
         "device" => object(json, "`device` must be an object, such as {\"id\": \"…\"}", |json, key| match &*key {
-            "id" => device_id(json).map(|id| request.device_id = id),
+            "id" => {
+                let on_device = on_device.take().ok_or(BadRequest::Shape("`device.id` is given twice"))?;
+                request.device_id = device_id(json)?;
+                request.device().map_or(Ok(()), on_device).map_err(Unread::Stopped)
+            }
             _ => Ok(json.skip()?),
         }),
         "attributes" => {
             request.attributes.reserve(16);
             request.values.reserve(40);
-            object(json, "`attributes` must be an object", |json, name| attribute(json, name, &mut request))
+            Ok(object(json, "`attributes` must be an object", |json, name| attribute(json, name, &mut request))?)
         }
         "slots" => {
             has_slots = true;
-            slots(json, &mut request.slots)
+            Ok(slots(json, &mut request.slots)?)
         }
         _ => Ok(json.skip()?),
     })?;
@@ -50,20 +74,21 @@ pub fn read_request(body: &[u8]) -> Read<AdRequest<'_>> {
     if has_slots {
         Ok(request)
     } else {
-        Err(BadRequest::Shape("`slots` is missing; send \"slots\": [{\"id\": \"…\"}]"))
+        Err(BadRequest::Shape("`slots` is missing; send \"slots\": [{\"id\": \"…\"}]").into())
     }
 }
 
-fn object<'a>(
+fn object<'a, E: From<BadRequest> + From<JiterError>>(
     json: &mut JsonReader<'a>,
     otherwise: &'static str,
-    member: impl FnMut(&mut JsonReader<'a>, Cow<'a, str>) -> Read,
-) -> Read {
-    match json.peek()? {
-        Peek::Object => json.members(member),
-        Peek::Null => Ok(json.skip()?),
-        _ => json.skip().map_err(BadRequest::from).and(Err(BadRequest::Shape(otherwise))),
+    member: impl FnMut(&mut JsonReader<'a>, Cow<'a, str>) -> Result<(), E>,
+) -> Result<(), E> {
+    let peek = json.peek()?;
+    if peek == Peek::Object {
+        return json.members(member);
     }
+    json.skip()?;
+    if peek == Peek::Null { Ok(()) } else { Err(BadRequest::Shape(otherwise).into()) }
 }
 
 fn string_or_number<'a>(json: &mut JsonReader<'a>, otherwise: &'static str) -> Read<Option<Cow<'a, str>>> {

@@ -39,7 +39,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
                 return Ok(writeln!(out, "{}", serde_json::json!({ "error": error.to_string() }))?);
             }
         };
-        let (mut found, warnings) = decider.matching(root, &request);
+        let (mut found, warnings) = decider.matching(&snapshot, &request);
         warnings.0.iter().for_each(|warning| eprintln!("{file}:{line}: warning: {}", warning.escape_debug()));
         found.iter_mut().for_each(|entry| *entry = places[*entry as usize]);
         found.sort_unstable();

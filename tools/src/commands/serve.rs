@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use adshard_engine::frequency::MAX_USER_BYTES;
 use adshard_engine::partition::MAX_SHARDS;
 use adshard_net::runtime::Driver;
 use adshard_net::server::Limits;
@@ -40,8 +41,8 @@ pub(super) struct Args {
     #[arg(long, value_enum, default_value_t = Io::Auto)]
     io: Io,
     /// Memory for frequency counts, for each shard
-    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
-    user_memory: ByteSize,
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = user_memory)]
+    user_memory: usize,
     /// Open connections, for each shard [default: 16384, or what the limit on open files allows]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     max_connections: Option<usize>,
@@ -79,6 +80,11 @@ fn public_url(text: &str) -> Result<String, &'static str> {
     Err("write a URL with no query, such as https://ads.example.com")
 }
 
+fn user_memory(text: &str) -> Result<usize, String> {
+    let bytes = text.parse::<ByteSize>()?.as_u64().try_into().ok().filter(|bytes| (1..=MAX_USER_BYTES).contains(bytes));
+    bytes.ok_or(format!("write a size of at most {} GiB; for more, run more shards", MAX_USER_BYTES >> 30))
+}
+
 pub(super) fn run(args: Args) -> Result<()> {
     args.serve(|_| Ok(()))
 }
@@ -105,7 +111,7 @@ impl Args {
                 Io::Epoll => Driver::Epoll,
             },
             limits: Limits { connections, idle: self.idle_timeout, request: self.request_timeout },
-            user_bytes: self.user_memory.as_u64().try_into()?,
+            user_bytes: self.user_memory,
         };
         control::serve(self.catalog.as_deref(), &DataFolder::at(self.data), self.ports.admin, &options, serving)
     }
