@@ -1,10 +1,10 @@
 //! Names as 128-bit digests, and a table of them that is read in place.
 
+use std::ops::RangeInclusive;
+
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::prefetch::prefetch;
-
-const SHORT_BYTES: usize = 16;
 
 /// Stands for a name within a `space` of names. It is wide enough that equal digests mean equal names.
 #[inline]
@@ -13,38 +13,48 @@ pub(crate) fn digest(space: u64, name: &str) -> u128 {
 }
 
 /// Like [`digest`], whatever the name's letter case and the white space around it.
-#[inline]
+#[inline(always)]
 pub(crate) fn folded_digest(space: u64, name: &str) -> u128 {
     #[cold]
     fn of_any_text(space: u64, name: &str) -> u128 {
         digest(space, &name.trim().to_lowercase())
     }
-    // A request has dozens of short ASCII names. With a fixed length, each takes a few vector operations.
-    let is_plain = |bytes: &[u8; SHORT_BYTES]| bytes.iter().fold(true, |all, byte| all & byte.is_ascii_graphic());
-    match pack(name).filter(is_plain) {
-        Some(packed) => short_digest(space, name, packed.map(|byte| byte.to_ascii_lowercase())),
+    // A request has dozens of short ASCII names, so those are folded eight bytes at a time.
+    match pack(name).filter(|&[low, high]| within(low, b'!'..=b'~') & within(high, b'!'..=b'~') == each(0x80)) {
+        Some(words) => short_digest(space, name, words.map(|word| word | within(word, b'A'..=b'Z') >> 2)),
         None => of_any_text(space, name),
     }
 }
 
+const fn each(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8])
+}
+
+/// The top bit of each byte that is in an ASCII range.
+#[inline(always)]
+fn within(word: u64, range: RangeInclusive<u8>) -> u64 {
+    let ascii = word & each(0x7f);
+    (ascii + each(0x80 - range.start())) & !(ascii + each(0x7f - range.end())) & !word & each(0x80)
+}
+
 /// Every byte of a short name, some of them twice. With the name's length, that tells it from all others.
-#[inline]
-fn pack(name: &str) -> Option<[u8; SHORT_BYTES]> {
+#[inline(always)]
+fn pack(name: &str) -> Option<[u64; 2]> {
     let (bytes, length) = (name.as_bytes(), name.len());
     match length {
-        4..=SHORT_BYTES => {
+        4..=16 => {
             let inset = length / 8 * 4;
-            let word = |at: usize| bytes[at..].first_chunk::<4>().copied();
-            Some(bytemuck::cast([word(0)?, word(inset)?, word(length - 4 - inset)?, word(length - 4)?]))
+            let half = |at: usize| bytes[at..].first_chunk().map(|&half| u64::from(u32::from_le_bytes(half)));
+            Some([half(0)? << 32 | half(inset)?, half(length - 4 - inset)? << 32 | half(length - 4)?])
         }
-        1..4 => Some(bytemuck::cast([[bytes[0], bytes[length / 2], bytes[length - 1], bytes[0]]; 4])),
+        1..4 => Some([each(bytes[0]) << 8 | u64::from(bytes[length / 2]), each(bytes[length - 1])]),
         _ => None,
     }
 }
 
-#[inline]
-fn short_digest(space: u64, name: &str, packed: [u8; SHORT_BYTES]) -> u128 {
-    xxh3_128_with_seed(&packed, space.rotate_left(8) ^ name.len() as u64)
+#[inline(always)]
+fn short_digest(space: u64, name: &str, words: [u64; 2]) -> u128 {
+    xxh3_128_with_seed(words.map(u64::to_le_bytes).as_flattened(), space.rotate_left(8) ^ name.len() as u64)
 }
 
 /// Maps digests to numbers by open addressing. A look-up reads one cache line, and compares no text.
@@ -65,7 +75,7 @@ const VACANT: u32 = u32::MAX;
 
 impl NameTable {
     pub(crate) fn new(names: impl ExactSizeIterator<Item = (u128, u32)>) -> NameTable {
-        let size = (names.len() * 3 + 1).next_power_of_two();
+        let size = (names.len() * 2 + 1).next_power_of_two();
         let mut buckets = vec![Bucket { high: 0, middle: 0, number: VACANT }; size];
         for (digest, number) in names {
             let mut at = digest as usize & (size - 1);
@@ -105,6 +115,15 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+
+    #[test]
+    fn short_names_fold_as_any_text_does() {
+        for character in (0..=255).map(char::from) {
+            for name in [format!("{character}"), format!("A{character}"), format!("{character}bcdefGhi")] {
+                assert_eq!(folded_digest(0, &name), digest(0, &name.trim().to_lowercase()), "{name}");
+            }
+        }
+    }
 
     #[test]
     fn every_byte_the_length_and_the_space_count_and_letter_case_does_not() {

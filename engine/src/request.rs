@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::device::DeviceId;
 
+/// A usual one fits inline: the allocator hands out memory in rotation, so what it gives is seldom in the cache.
 #[derive(Debug, Default)]
 pub struct AdRequest<'a> {
     pub device_id: Cow<'a, str>,
-    pub attributes: Vec<RequestAttribute<'a>>,
+    pub attributes: SmallVec<[RequestAttribute<'a>; 16]>,
     /// The values of all attributes, as written.
-    pub values: Vec<Cow<'a, str>>,
-    pub slots: Vec<SlotRequest<'a>>,
+    pub values: SmallVec<[Cow<'a, str>; 48]>,
+    pub slots: SmallVec<[SlotRequest<'a>; 4]>,
 }
 
 #[derive(Debug)]

@@ -14,7 +14,7 @@ use adshard_engine::partition::ShardId;
 use adshard_engine::time::Second;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
-use adshard_net::server::{Handler, Limits, Reply, Request, Server};
+use adshard_net::server::{Body, Handler, Limits, Reply, Request, Server};
 use adshard_net::{ads, event_url};
 use http::{Method, StatusCode};
 use tokio::sync::oneshot::Sender;
@@ -164,7 +164,7 @@ fn route(Request { method, uri, body, local_ip }: Request) -> Result<Job, Reply>
         (ads::PATH, Method::POST) => Ok(Job::Ads { body, local_ip }),
         (ads::PATH, _) => Err(Reply::WrongMethod("POST")),
         // A shard does not listen before it has its catalog.
-        ("/ready", Method::GET | Method::HEAD) => Err(Reply::Json(StatusCode::OK, br#"{"ready":true}"#.into())),
+        ("/ready", Method::GET | Method::HEAD) => Err(Reply::Json(StatusCode::OK, Body(br#"{"ready":true}"#.into()))),
         ("/ready", _) => Err(Reply::WrongMethod("GET, HEAD")),
         (path, method) => match event_url::read_path(path) {
             // `navigator.sendBeacon` posts.

@@ -116,13 +116,13 @@ impl State {
     pub(crate) fn run(&mut self, job: &Job, now: Second) -> Result<Reply, Elsewhere> {
         match job {
             Job::Ads { body, local_ip } => {
-                let mut user = None;
-                let read = ads::read_routed(body, |device| {
+                let (mut request, mut user) = (AdRequest::default(), None);
+                let read = ads::read_routed(body, &mut request, |device| {
                     let user = *user.insert(device.user(&self.setup.secrets.salt));
                     self.expect_owned(user.partition).map(|()| self.users.prefetch_place(user))
                 });
                 match read {
-                    Ok(request) => Ok(self.serve(&request, user, *local_ip, now)),
+                    Ok(()) => Ok(self.serve(&request, user, *local_ip, now)),
                     Err(Unread::Bad(error)) => Ok(Reply::error(StatusCode::BAD_REQUEST, &error.to_string())),
                     Err(Unread::Stopped(elsewhere)) => Err(elsewhere),
                 }

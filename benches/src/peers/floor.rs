@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use adshard_net::runtime::{Driver, Runtime};
-use adshard_net::server::{Handler, Limits, Reply, Request, Server};
+use adshard_net::server::{Body, Handler, Limits, Reply, Request, Server};
 use anyhow::{Result, anyhow};
 use futures_util::{AsyncReadExt, AsyncWriteExt};
 use monoio::io::{AsyncReadRent, AsyncWriteRentExt};
@@ -44,7 +44,7 @@ struct Constant(String);
 
 impl Handler for Constant {
     async fn handle(&self, _: Request) -> Reply {
-        Reply::Json(http::StatusCode::OK, self.0.clone().into())
+        Reply::Json(http::StatusCode::OK, Body(self.0.clone().into()))
     }
 }
 

@@ -88,15 +88,15 @@ pub fn explain(
     Ok(Explanation { slots, warnings: warnings.0 })
 }
 
-struct Explainer<'a> {
+struct Explainer<'a, 'r> {
     snapshot: &'a Snapshot,
     schema: Schema,
-    request: &'a AdRequest<'a>,
+    request: &'a AdRequest<'r>,
     facts: Vec<Fact>,
     now: Second,
 }
 
-impl Explainer<'_> {
+impl Explainer<'_, '_> {
     /// What keeps the campaign from competing for a slot that is about to be filled.
     fn obstacle(&self, page: &Page<'_, '_>, position: usize, entry: u32) -> Option<(Reason, String)> {
         let (slot, source) = (&page.root.slots[position], &page.root.sources[entry as usize]);

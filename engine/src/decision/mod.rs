@@ -23,7 +23,7 @@ use page::Page;
 /// A request whose attributes a [`Decider`] has just resolved.
 pub struct Resolved<'s, 'r> {
     snapshot: &'s Snapshot,
-    request: &'r AdRequest<'r>,
+    slots: &'r [SlotRequest<'r>],
     pub warnings: Warnings,
 }
 
@@ -68,13 +68,13 @@ impl Decider {
     /// Fills the request's slots in order, and reserves the ads' caps in `user`, which is `None` without a device ID.
     pub fn decide<'s>(
         &mut self,
-        Resolved { snapshot, request, mut warnings }: Resolved<'s, '_>,
+        Resolved { snapshot, slots, mut warnings }: Resolved<'s, '_>,
         user: Option<&mut Record>,
         now: Second,
         rng: &mut impl Rng,
     ) -> Decision<'s> {
         let mut page = Page::new(snapshot, user, now);
-        for (requested, wanted) in request.slots.iter().enumerate() {
+        for (requested, wanted) in slots.iter().enumerate() {
             if let Some(slot) = resolve::slot(page.root, wanted, &mut warnings) {
                 self.fill(&mut page, slot, requested, wanted, rng);
             }
@@ -95,10 +95,10 @@ impl Decider {
     }
 
     /// Works out the request's facts and terms.
-    pub fn resolve<'s, 'r>(&mut self, snapshot: &'s Snapshot, request: &'r AdRequest<'r>) -> Resolved<'s, 'r> {
+    pub fn resolve<'s, 'r>(&mut self, snapshot: &'s Snapshot, request: &'r AdRequest<'_>) -> Resolved<'s, 'r> {
         let warnings = resolve::facts(snapshot.root(), request, &mut self.facts);
         snapshot.root().matcher.terms(&self.facts, &mut self.terms);
-        Resolved { snapshot, request, warnings }
+        Resolved { snapshot, slots: &request.slots, warnings }
     }
 
     /// The terms of the request that was resolved last.

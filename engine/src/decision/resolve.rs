@@ -43,7 +43,12 @@ pub(super) fn facts(root: &ArchivedRoot, request: &AdRequest<'_>, facts: &mut Ve
         let (kind, facts_before) = (root.attributes[attribute.index()].kind.get(), facts.len());
         let read = given.values.clone().and_then(|values| {
             let mut values = request.values[values].iter().filter(|text| !is_blank(text));
-            values.try_for_each(|text| kind.read(attribute, text).map(|value| facts.push(Fact { attribute, value })))
+            values.try_for_each(|text| {
+                kind.read(attribute, text).map(|value| {
+                    root.matcher.prefetch(value);
+                    facts.push(Fact { attribute, value });
+                })
+            })
         });
         if read.is_none() {
             facts.truncate(facts_before);

@@ -19,7 +19,7 @@ mod vocabulary;
 pub use search::{Matches, Scratch};
 pub use vocabulary::Term;
 
-use crate::targeting::Fact;
+use crate::targeting::{Fact, Value};
 use residual::Residual;
 use segment::Segment;
 use vocabulary::Vocabulary;
@@ -57,6 +57,12 @@ struct Owners {
 }
 
 impl ArchivedMatcher {
+    /// Starts fetching what [`ArchivedMatcher::terms`] will read for a string.
+    #[inline]
+    pub(crate) fn prefetch(&self, value: Value) {
+        self.vocabulary.prefetch(value);
+    }
+
     /// Replaces `terms` with those that the facts stand for.
     pub fn terms(&self, facts: &[Fact], terms: &mut Vec<Term>) {
         self.vocabulary.terms(facts, terms);

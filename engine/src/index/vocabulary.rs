@@ -38,9 +38,13 @@ struct AttributeTerms {
 }
 
 impl ArchivedVocabulary {
+    #[inline]
+    pub(super) fn prefetch(&self, value: Value) {
+        self.strings.prefetch(value.0);
+    }
+
     pub(super) fn terms(&self, facts: &[Fact], terms: &mut Vec<Term>) {
         terms.clear();
-        facts.iter().for_each(|fact| self.strings.prefetch(fact.value.0));
         for fact in facts {
             let attribute = &self.attributes[fact.attribute.index()];
             if let Some(present) = attribute.present.as_ref() {

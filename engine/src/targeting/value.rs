@@ -28,7 +28,7 @@ impl Kind {
         [("string", Kind::String), ("integer", Kind::Integer), ("version", Kind::Version)];
 
     /// Reads a value the same way for catalogs and for requests.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, attribute: AttributeId, text: &str) -> Option<Value> {
         match self {
             Kind::String => Some(Value(folded_digest(attribute.0.into(), text))),

@@ -40,16 +40,20 @@ type Read<T = ()> = Result<T, BadRequest>;
 
 /// Unknown keys are ignored, and `null` stands for absent.
 pub fn read_request(body: &[u8]) -> Read<AdRequest<'_>> {
-    read_routed::<Infallible>(body, |_| Ok(())).map_err(|Unread::Bad(error)| error)
+    let mut request = AdRequest::default();
+    read_routed::<Infallible>(body, &mut request, |_| Ok(())).map_err(|Unread::Bad(error)| error)?;
+    Ok(request)
 }
 
-/// Calls `on_device` as soon as a usable device ID has been read. An error from it ends the reading.
-pub fn read_routed<R>(
-    body: &[u8],
+/// Fills an empty `request`, which is too large to be moved for nothing. Calls `on_device` as soon as a usable
+/// device ID has been read; an error from that ends the reading.
+pub fn read_routed<'a, R>(
+    body: &'a [u8],
+    request: &mut AdRequest<'a>,
     on_device: impl FnOnce(DeviceId<'_>) -> Result<(), R>,
-) -> Result<AdRequest<'_>, Unread<R>> {
+) -> Result<(), Unread<R>> {
     let mut json = JsonReader::new(str::from_utf8(body).map_err(|_| BadRequest::Encoding)?);
-    let (mut request, mut on_device, mut has_slots) = (AdRequest::default(), Some(on_device), false);
+    let (mut on_device, mut has_slots) = (Some(on_device), false);
     object::<Unread<R>>(&mut json, "the request must be a JSON object", |json, key| match &*key {
         "device" => object(json, "`device` must be an object, such as {\"id\": \"…\"}", |json, key| match &*key {
             "id" => {
@@ -60,19 +64,17 @@ pub fn read_routed<R>(
             _ => Ok(json.skip()?),
         }),
         "attributes" => {
-            request.attributes.reserve(16);
-            request.values.reserve(40);
-            Ok(object(json, "`attributes` must be an object", |json, name| attribute(json, name, &mut request))?)
+            Ok(object(json, "`attributes` must be an object", |json, name| attribute(json, name, request))?)
         }
         "slots" => {
             has_slots = true;
-            Ok(slots(json, &mut request.slots)?)
+            Ok(slots(json, request)?)
         }
         _ => Ok(json.skip()?),
     })?;
     json.finish()?;
     if has_slots {
-        Ok(request)
+        Ok(())
     } else {
         Err(BadRequest::Shape("`slots` is missing; send \"slots\": [{\"id\": \"…\"}]").into())
     }
@@ -107,14 +109,14 @@ fn attribute<'a>(json: &mut JsonReader<'a>, name: Cow<'a, str>, request: &mut Ad
     let (start, mut is_readable) = (request.values.len(), true);
     let mut value = |json: &mut JsonReader<'a>| match json.peek()? {
         Peek::Object | Peek::Array => json.skip().map(|()| is_readable = false),
-        peek => json.scalar(peek).map(|text| request.values.extend(text)),
+        peek => json.scalar(peek).map(|text| text.into_iter().for_each(|text| request.values.push(text))),
     };
     if json.peek()? == Peek::Array { json.items(value) } else { value(json) }?;
     request.attributes.push(RequestAttribute { name, values: is_readable.then_some(start..request.values.len()) });
     Ok(())
 }
 
-fn slots<'a>(json: &mut JsonReader<'a>, slots: &mut Vec<SlotRequest<'a>>) -> Read {
+fn slots<'a>(json: &mut JsonReader<'a>, request: &mut AdRequest<'a>) -> Read {
     const NOT_A_SLOT: &str = "`slots` must be a list of objects, each with an `id`";
     const NOT_A_COUNT: &str = "a slot's `count` must be a whole number, 0 or more";
     if json.peek()? != Peek::Array {
@@ -129,7 +131,7 @@ fn slots<'a>(json: &mut JsonReader<'a>, slots: &mut Vec<SlotRequest<'a>>) -> Rea
         })?;
         let count = count.map_or(Ok(1), |text| text.strip_suffix(".0").unwrap_or(&text).parse::<u64>());
         let count = count.map_err(|_| BadRequest::Shape(NOT_A_COUNT))?.try_into().unwrap_or(u32::MAX);
-        slots.push(SlotRequest { id: id.ok_or(BadRequest::Shape(NOT_A_SLOT))?, count });
-        if slots.len() > MAX_SLOTS { Err(BadRequest::TooManySlots) } else { Ok(()) }
+        request.slots.push(SlotRequest { id: id.ok_or(BadRequest::Shape(NOT_A_SLOT))?, count });
+        if request.slots.len() > MAX_SLOTS { Err(BadRequest::TooManySlots) } else { Ok(()) }
     })
 }

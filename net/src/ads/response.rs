@@ -5,7 +5,7 @@ use adshard_engine::event::EventKind;
 use adshard_engine::request::AdRequest;
 use hex_simd::AsciiCase;
 
-const USUAL_BYTES_PER_AD: usize = 896;
+use crate::server::Body;
 
 /// `write_url` appends the URL of one kind of event for the decision's nth ad. It must need no escaping.
 pub fn write_response(
@@ -13,24 +13,25 @@ pub fn write_response(
     request: &AdRequest<'_>,
     decision: &Decision<'_>,
     mut write_url: impl FnMut(&mut Vec<u8>, (usize, &Ad<'_>), EventKind),
-) -> Vec<u8> {
-    let mut out = Vec::with_capacity(128 + decision.ads.len() * USUAL_BYTES_PER_AD);
+) -> Body {
+    let mut body = Body::spare();
+    let out = &mut body.0;
     out.extend_from_slice(b"{\"request_id\":\"");
-    hex_simd::encode_append(request_id, &mut out, AsciiCase::Lower);
+    hex_simd::encode_append(request_id, &mut *out, AsciiCase::Lower);
     out.extend_from_slice(b"\",\"slots\":[");
     let mut ads = decision.ads.iter().enumerate().peekable();
     for (requested, slot) in request.slots.iter().enumerate() {
-        separate(&mut out);
+        separate(out);
         out.extend_from_slice(b"{\"id\":");
-        serde_json::to_writer(&mut out, &*slot.id).expect("a string always serialises");
+        serde_json::to_writer(&mut *out, &*slot.id).expect("a string always serialises");
         out.extend_from_slice(b",\"ads\":[");
         while let Some((nth, ad)) = ads.next_if(|(_, ad)| ad.requested == requested) {
-            separate(&mut out);
+            separate(out);
             out.extend_from_slice(ad.creative.rendered.as_bytes());
             out.extend_from_slice(b",\"impression_url\":\"");
-            write_url(&mut out, (nth, ad), EventKind::Impression);
+            write_url(out, (nth, ad), EventKind::Impression);
             out.extend_from_slice(b"\",\"click_url\":\"");
-            write_url(&mut out, (nth, ad), EventKind::Click);
+            write_url(out, (nth, ad), EventKind::Click);
             out.extend_from_slice(b"\"}");
         }
         out.extend_from_slice(b"]}");
@@ -38,10 +39,10 @@ pub fn write_response(
     out.push(b']');
     if !decision.warnings.0.is_empty() {
         out.extend_from_slice(b",\"warnings\":");
-        serde_json::to_writer(&mut out, &decision.warnings.0).expect("strings always serialise");
+        serde_json::to_writer(&mut *out, &decision.warnings.0).expect("strings always serialise");
     }
     out.push(b'}');
-    out
+    body
 }
 
 /// Puts a comma before every item of an array but the first.

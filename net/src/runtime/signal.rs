@@ -4,7 +4,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
@@ -52,21 +52,35 @@ impl Listening {
     }
 }
 
-/// A timer that is exact to microseconds.
-pub struct Alarm(Listening);
+/// Setting a kernel timer and being woken by it takes about this long, so shorter waits are spun.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(40);
+
+/// A timer that is exact to microseconds, for pacing load. It may spin, so it has no place on a shard.
+pub struct Alarm {
+    timer: Listening,
+    /// Polling this for room to write goes once round the ring, and so lets other tasks run.
+    always_ready: Listening,
+}
 
 impl Alarm {
     pub fn new() -> io::Result<Alarm> {
-        Listening::to(timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?)
-            .map(Alarm)
+        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
+        Ok(Alarm { timer: Listening::to(timer)?, always_ready: Bell::new()?.listen()? })
     }
 
-    pub async fn sleep(&self, duration: Duration) -> io::Result<()> {
-        // Zero would switch the timer off.
-        let it_value = duration.max(Duration::from_nanos(1)).try_into().map_err(io::Error::other)?;
-        let once = Itimerspec { it_interval: Default::default(), it_value };
-        timerfd_settime(&self.0.counter, TimerfdTimerFlags::empty(), &once)?;
-        self.0.wait().await;
+    pub async fn sleep_until(&self, due: Instant) -> io::Result<()> {
+        while let Some(rest) = due.checked_duration_since(Instant::now()).filter(|rest| !rest.is_zero()) {
+            if rest < SHORTEST_SLEEP && !monoio::utils::is_legacy() {
+                self.always_ready.polled.writable(false).await?;
+            } else {
+                let once = Itimerspec {
+                    it_interval: Default::default(),
+                    it_value: rest.try_into().map_err(io::Error::other)?,
+                };
+                timerfd_settime(&self.timer.counter, TimerfdTimerFlags::empty(), &once)?;
+                self.timer.wait().await;
+            }
+        }
         Ok(())
     }
 }

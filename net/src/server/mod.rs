@@ -19,13 +19,13 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Method, StatusCode, Uri};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body as _, Incoming};
 use hyper::rt::{Read, ReadBuf, Write};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 
 pub use connections::ConnectionCounts;
-pub use reply::Reply;
+pub use reply::{Body, Reply};
 
 use crate::runtime::{self, Acceptor, Socket};
 use connections::{Connection, Connections, Phase};

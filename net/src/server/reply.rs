@@ -1,25 +1,59 @@
 //! What a handler answers. It is plain data, so it can cross to another shard.
 
+use std::cell::Cell;
 use std::io::Cursor;
 
 use http::header::{ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::Full;
 
-pub(super) type Response = http::Response<Full<Cursor<Vec<u8>>>>;
+pub(super) type Response = http::Response<Full<Cursor<Body>>>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reply {
-    Json(StatusCode, Vec<u8>),
+    Json(StatusCode, Body),
     NoContent,
     Redirect(HeaderValue),
     /// With the methods that are allowed.
     WrongMethod(&'static str),
 }
 
+/// A reply's bytes. Once they are sent, their memory is kept for the thread's next reply, while it is in the cache.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Body(pub Vec<u8>);
+
+const SPARE_BYTES: std::ops::RangeInclusive<usize> = 2048..=16 * 1024;
+
+thread_local! {
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl Body {
+    pub fn spare() -> Body {
+        let mut bytes = SPARE.take();
+        bytes.clear();
+        bytes.reserve(*SPARE_BYTES.start());
+        Body(bytes)
+    }
+}
+
+impl AsRef<[u8]> for Body {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        if SPARE_BYTES.contains(&self.0.capacity()) {
+            let _ending_thread = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
+        }
+    }
+}
+
 impl Reply {
     pub fn error(status: StatusCode, message: &str) -> Reply {
-        Reply::Json(status, serde_json::json!({ "error": message }).to_string().into())
+        Reply::Json(status, Body(serde_json::json!({ "error": message }).to_string().into()))
     }
 
     pub fn internal_error() -> Reply {
@@ -44,12 +78,12 @@ impl Reply {
             }
             Reply::NoContent => {
                 set(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
-                (StatusCode::NO_CONTENT, Vec::new())
+                (StatusCode::NO_CONTENT, Body(Vec::new()))
             }
             Reply::Redirect(url) => {
                 set(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
                 set(LOCATION, url);
-                (StatusCode::FOUND, Vec::new())
+                (StatusCode::FOUND, Body(Vec::new()))
             }
             Reply::WrongMethod(allowed) => {
                 let error = Reply::error(StatusCode::METHOD_NOT_ALLOWED, &format!("this path takes {allowed}"));

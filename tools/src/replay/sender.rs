@@ -13,6 +13,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use http::{StatusCode, Uri};
 use serde::Deserialize;
+use tokio::sync::Mutex;
 
 use super::report::Tally;
 use super::{Length, Run};
@@ -51,8 +52,15 @@ pub(super) fn send(run: &Run<'_>, thread: usize) -> Result<Tally> {
     let (mut runtime, connections) = prepared?;
     runtime.block_on(async {
         let next = run.plan.targets.iter().map(|_| Cell::new(thread as u64)).collect();
-        let sender =
-            Sender { run, thread, start: *run.start.get_or_init(Instant::now), next, tally: RefCell::default() };
+        let alarms = run.plan.targets.iter().map(|_| Alarm::new().map(Mutex::new)).collect::<Result<_, _>>()?;
+        let sender = Sender {
+            run,
+            thread,
+            start: *run.start.get_or_init(Instant::now),
+            next,
+            alarms,
+            tally: RefCell::default(),
+        };
         try_join_all(connections?.into_iter().map(|(target, client)| sender.work(target, client))).await?;
         let mut tally = sender.tally.into_inner();
         tally.elapsed = sender.start.elapsed();
@@ -80,16 +88,13 @@ struct Sender<'r> {
     start: Instant,
     /// For each target, the first request number that has not been considered for it.
     next: Vec<Cell<u64>>,
+    alarms: Vec<Mutex<Alarm>>,
     tally: RefCell<Tally>,
 }
 
 impl Sender<'_> {
     async fn work(&self, target: usize, mut client: Client) -> Result<()> {
-        let alarm = self.run.plan.rate.map(|_| Alarm::new()).transpose()?;
-        while let Some((body, due)) = self.take(target) {
-            if let Some((alarm, early)) = alarm.as_ref().zip(due.checked_duration_since(Instant::now())) {
-                alarm.sleep(early).await?;
-            }
+        while let Some((body, due)) = self.wait_for_turn(target).await? {
             let reply = self.call(&mut client, Uri::from_static(ads::PATH), Some(body.clone()), StatusCode::OK).await;
             // From when it was due, so that time spent waiting for a free connection is not hidden.
             self.tally.borrow_mut().count_request(due.elapsed());
@@ -99,6 +104,17 @@ impl Sender<'_> {
             self.run.done[self.thread].store(self.tally.borrow().requests(), Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// One connection at a time waits for its request to be due, so there is one timer for each target.
+    async fn wait_for_turn(&self, target: usize) -> Result<Option<(&Bytes, Instant)>> {
+        if self.run.plan.rate.is_none() {
+            return Ok(self.take(target));
+        }
+        let alarm = self.alarms[target].lock().await;
+        let Some((body, due)) = self.take(target) else { return Ok(None) };
+        alarm.sleep_until(due).await?;
+        Ok(Some((body, due)))
     }
 
     /// The next request for the target, and when it is due.
