@@ -58,10 +58,15 @@ fn closing_quote(opening: char) -> Option<char> {
     }
 }
 
-/// `;`, `|` and wide commas are left out so that a list separated by them is an error, not one long value.
+#[inline]
 fn is_word_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || !is_separator(c)
+}
+
+/// `;`, `|` and wide commas count, so that a list separated by them is an error and not one long value.
+fn is_separator(c: char) -> bool {
     let is_sign = matches!(c, ',' | '[' | ']' | '(' | ')' | '{' | '}' | '!' | '<' | '>' | '=' | '~' | '^' | '&' | '|');
-    !is_sign && !matches!(c, ';' | '，' | '、' | '；') && !c.is_whitespace() && closing_quote(c).is_none()
+    is_sign || matches!(c, ';' | '，' | '、' | '；') || c.is_whitespace() || closing_quote(c).is_some()
 }
 
 /// A backslash makes the next character plain.

@@ -19,7 +19,7 @@ pub(crate) struct Literal<'a> {
 pub(crate) type Conjunction<'a> = SmallVec<[Literal<'a>; 6]>;
 
 pub(crate) struct NormalForm<'a> {
-    pub conjunctions: Vec<Conjunction<'a>>,
+    pub conjunctions: SmallVec<[Conjunction<'a>; 1]>,
     /// If false, parts were left out: the conjunctions hold whenever the expression does, but also at other times.
     pub exact: bool,
     /// The conditions and values in all conjunctions.
@@ -39,7 +39,7 @@ impl<'a> NormalForm<'a> {
             Expr::Is(condition) => {
                 let weight = 1 + condition.test.values().len();
                 let literal = Literal { condition, forbids: condition.negated != negated };
-                NormalForm { conjunctions: vec![smallvec![literal]], exact: true, weight, written_weight: weight }
+                NormalForm { conjunctions: smallvec![smallvec![literal]], exact: true, weight, written_weight: weight }
             }
             Expr::All(parts) | Expr::Any(parts) => {
                 let parts = parts.iter().map(|part| NormalForm::build(part, negated));
@@ -49,7 +49,7 @@ impl<'a> NormalForm<'a> {
     }
 
     fn any(parts: impl Iterator<Item = NormalForm<'a>>) -> NormalForm<'a> {
-        let mut whole = NormalForm { conjunctions: Vec::new(), exact: true, weight: 0, written_weight: 0 };
+        let mut whole = NormalForm { conjunctions: SmallVec::new(), exact: true, weight: 0, written_weight: 0 };
         for part in parts {
             whole.conjunctions.extend(part.conjunctions);
             whole.exact &= part.exact;
@@ -60,24 +60,31 @@ impl<'a> NormalForm<'a> {
     }
 
     fn all(parts: impl Iterator<Item = NormalForm<'a>>) -> NormalForm<'a> {
-        // Plain conditions go first: they cost nothing, so it is the wide alternatives that get left out.
-        let mut parts: Vec<_> = parts.collect();
-        parts.sort_by_key(|part| part.conjunctions.len());
-        let written_weight = parts.iter().map(|part| part.written_weight).sum();
-        let mut whole = NormalForm { conjunctions: vec![SmallVec::new()], exact: true, weight: 0, written_weight };
+        let mut whole =
+            NormalForm { conjunctions: smallvec![SmallVec::new()], exact: true, weight: 0, written_weight: 0 };
+        // Parts without alternatives go first: they cost nothing, so it is the widest that get left out.
+        let mut wide = Vec::new();
         for part in parts {
+            whole.written_weight += part.written_weight;
+            if let [only] = part.conjunctions.as_slice() {
+                whole.conjunctions[0].extend_from_slice(only);
+                whole.exact &= part.exact;
+                whole.weight += part.weight;
+            } else {
+                wide.push(part);
+            }
+        }
+        wide.sort_by_key(|part| part.conjunctions.len());
+        for part in wide {
             let weight = whole.weight * part.conjunctions.len() + part.weight * whole.conjunctions.len();
             let count = whole.conjunctions.len() * part.conjunctions.len();
-            if weight.max(count) > written_weight * MAX_GROWTH + ALLOWANCE {
+            if weight.max(count) > whole.written_weight * MAX_GROWTH + ALLOWANCE {
                 whole.exact = false;
                 continue;
             }
-            if let [only] = part.conjunctions.as_slice() {
-                whole.conjunctions.iter_mut().for_each(|left| left.extend_from_slice(only));
-            } else {
-                let pairs = whole.conjunctions.iter().flat_map(|left| part.conjunctions.iter().map(move |r| (left, r)));
-                whole.conjunctions = pairs.map(|(left, right)| left.iter().chain(right).copied().collect()).collect();
-            }
+            let pairs =
+                whole.conjunctions.iter().flat_map(|left| part.conjunctions.iter().map(move |right| (left, right)));
+            whole.conjunctions = pairs.map(|(left, right)| left.iter().chain(right).copied().collect()).collect();
             whole.exact &= part.exact;
             whole.weight = weight;
         }
