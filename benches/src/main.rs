@@ -49,6 +49,9 @@ enum Row {
     Scaling,
     Matching,
     Frequency,
+    Events,
+    Pacing,
+    Restart,
     Floor,
 }
 
@@ -59,6 +62,8 @@ enum Child {
     ConstantServer { kind: peers::floor::Kind, port: u16 },
     #[command(hide = true)]
     FillUsers { users: u32 },
+    #[command(hide = true)]
+    FillSeen,
 }
 
 fn main() -> Result<()> {
@@ -66,6 +71,7 @@ fn main() -> Result<()> {
     match child {
         Some(Child::ConstantServer { kind, port }) => return peers::floor::serve(kind, port),
         Some(Child::FillUsers { users }) => return rows::frequency::fill_users(users),
+        Some(Child::FillSeen) => return rows::events::fill_seen(),
         None => {}
     }
     let mut results = Results::default();
@@ -77,6 +83,9 @@ fn main() -> Result<()> {
             Row::Scaling => rows::serving::scaling,
             Row::Matching => rows::matching::run,
             Row::Frequency => rows::frequency::run,
+            Row::Events => rows::events::run,
+            Row::Pacing => rows::pacing::run,
+            Row::Restart => rows::restart::run,
             Row::Floor => rows::serving::floor,
         };
         run(settings, &mut results)?;

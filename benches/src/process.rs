@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use adshard_shards::allowed_cpus;
 use anyhow::{Context, Result, bail, ensure};
 
+/// Longer than the server waits between looks for deferred work.
+const QUIET: Duration = Duration::from_millis(1100);
 const START_PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
@@ -69,8 +71,25 @@ impl Process {
         self.0.id()
     }
 
+    /// Its CPU time, once it has caught up with the work that it deferred.
+    pub(crate) fn settled_cpu_time(&self) -> Result<Duration> {
+        let mut time = self.cpu_time()?;
+        while fs::read_dir(format!("/proc/{}/task", self.id()))?.count() > 1 {
+            std::thread::sleep(QUIET);
+            let before = std::mem::replace(&mut time, self.cpu_time()?);
+            if time - before < QUIET / 50 {
+                break;
+            }
+        }
+        Ok(time)
+    }
+
+    pub(crate) fn kill(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+
     /// Over all its threads, in the kernel and out of it.
-    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+    fn cpu_time(&self) -> Result<Duration> {
         let mut nanos = 0;
         for task in fs::read_dir(format!("/proc/{}/task", self.id()))? {
             // A thread may end between the listing and the read.
@@ -83,7 +102,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        self.kill();
     }
 }
 
@@ -101,4 +120,9 @@ pub(crate) fn output_of(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Runs this program again, for a figure that needs a fresh heap.
+pub(crate) fn own_child(arguments: &[&str]) -> Result<f64> {
+    Ok(output_of(Cpus::Server.command(std::env::current_exe()?)?.args(arguments))?.trim().parse()?)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use adshard_shards::{Counters, ShardStats};
+use adshard_storage::DataFolder;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
@@ -12,6 +13,7 @@ use crate::process::{Cpus, Process, output_of};
 
 pub(crate) struct Server {
     pub process: Process,
+    command: Command,
     folder: TempDir,
 }
 
@@ -26,10 +28,22 @@ impl Server {
         let mut command = cpus.command(binary()?)?;
         command.current_dir(&folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
         command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
+        // Each segment then causes a checkpoint. That is more than usual, and no round can escape paying for one.
+        command.args(["--journal-retention", "1ms"]);
         let process = Process::start(&mut command, || folder.path().join("server.json").exists())?;
-        let server = Server { process, folder };
+        let server = Server { process, command, folder };
         ensure!(server.shards()?.iter().all(|shard| shard.io == "io_uring"), "the kernel refused the tuned ring");
         Ok(server)
+    }
+
+    /// Kills the server, and starts it again after `meanwhile`.
+    pub(crate) fn while_killed(&mut self, meanwhile: impl FnOnce(&DataFolder) -> Result<()>) -> Result<()> {
+        let addresses = self.folder.path().join("server.json");
+        self.process.kill();
+        std::fs::remove_file(&addresses)?;
+        meanwhile(&DataFolder::at(self.folder.path()))?;
+        self.process = Process::start(&mut self.command, || addresses.exists())?;
+        Ok(())
     }
 
     pub(crate) fn shards(&self) -> Result<Vec<ShardStats>> {

@@ -93,7 +93,7 @@ pub(crate) type Facts = Vec<(usize, Vec<usize>)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shape {
-    /// 10 attributes, 20 slots, 5% of attributes missing, and a daily cap on every campaign.
+    /// 10 attributes, 20 slots, 5% of attributes missing, and a daily cap and budget on every campaign.
     Serving,
     /// 10 attributes, one slot, none missing.
     Matching,
@@ -116,6 +116,13 @@ pub(crate) struct Workload {
 pub(crate) struct Traffic {
     pub bodies: Vec<String>,
     pub devices: Vec<String>,
+}
+
+impl Traffic {
+    pub(crate) fn random_request(&self) -> String {
+        let [device, body] = [&self.devices, &self.bodies].map(|all| &all[rand::random_range(0..all.len())]);
+        format!(r#"{{"device": {{"id": "{device}"}}, {body}"#)
+    }
 }
 
 /// Name, kind, values, skew, popularity in targeting, longest list in a condition, and most values in a request.
@@ -219,6 +226,7 @@ impl Workload {
             });
             if self.shape == Shape::Serving {
                 campaign["caps"] = serde_json::json!([{ "impressions": self.rng.random_range(2..=6), "per": "day" }]);
+                campaign["budget"] = serde_json::json!({ "daily": "100000000" });
             }
             campaign.to_string()
         };

@@ -1,9 +1,15 @@
 -- Sends random request bodies, each with a random device, and prints what came back as JSON.
 -- Arguments: a file of bodies that follow the device, a file of device IDs, a seed, and the pipeline depth.
+-- With no devices, the first file has paths, and each is fetched in turn.
+local paths, fetched = {}, 0
 local heads, tails, devices, depth = {}, {}, {}, 1
 
 function init(args)
   for id in io.lines(args[2]) do devices[#devices + 1] = id end
+  if #devices == 0 then
+    for path in io.lines(args[1]) do paths[#paths + 1] = "GET " .. path .. " HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n" end
+    return
+  end
   local opening = '{"device": {"id": "'
   for rest in io.lines(args[1]) do
     local tail = '"}, ' .. rest
@@ -21,6 +27,10 @@ local function one()
 end
 
 function request()
+  if #paths > 0 then
+    fetched = fetched % #paths + 1
+    return paths[fetched]
+  end
   if depth == 1 then return one() end
   local batch = {}
   for at = 1, depth do batch[at] = one() end

@@ -19,6 +19,7 @@ pub(crate) struct Wrk {
     cpus: Cpus,
     seconds: u32,
     shards: usize,
+    connections: usize,
     /// Requests that are sent at once on each connection.
     pub depth: usize,
 }
@@ -57,20 +58,26 @@ impl Wrk {
             let owned: Vec<_> = traffic.devices.iter().map(String::as_str).filter(is_owned).collect();
             std::fs::write(folder.path().join(format!("devices-{shard}")), owned.join("\n"))?;
         }
-        Ok(Wrk { folder, cpus, seconds, shards, depth: 1 })
+        Ok(Wrk { folder, cpus, seconds, shards, connections: CONNECTIONS_PER_PORT, depth: 1 })
+    }
+
+    /// For GETs of the paths that are set before each round.
+    pub(crate) fn for_paths(connections: usize, seconds: u32) -> Result<Wrk> {
+        let nothing = Traffic { bodies: Vec::new(), devices: Vec::new() };
+        Ok(Wrk { connections, ..Wrk::new(&nothing, 1, Cpus::Load, seconds)? })
+    }
+
+    pub(crate) fn set_paths(&self, paths: &[String]) -> Result<()> {
+        Ok(std::fs::write(self.folder.path().join("bodies"), paths.join("\n"))?)
     }
 
     /// Loads the ports at once, and fails if any request does.
     pub(crate) fn measure(&self, server: &Process, ports: &[SocketAddr]) -> Result<Cost> {
-        let before = server.cpu_time()?;
+        let before = server.settled_cpu_time()?;
         let start = |(shard, port): (usize, &SocketAddr)| {
             let mut command = self.cpus.command("wrk")?;
             command.current_dir(&self.folder).stdout(Stdio::piped()).args(["-t1", "-swrk.lua"]);
-            command.args([
-                format!("-c{CONNECTIONS_PER_PORT}"),
-                format!("-d{}", self.seconds),
-                format!("http://{port}"),
-            ]);
+            command.args([format!("-c{}", self.connections), format!("-d{}", self.seconds), format!("http://{port}")]);
             command.args(["--", "bodies", &format!("devices-{}", shard % self.shards)]);
             Ok(command.args([rand::random::<u32>().to_string(), self.depth.to_string()]).spawn()?)
         };
@@ -84,7 +91,7 @@ impl Wrk {
             bytes += summary.bytes;
             per_second += summary.requests / summary.micros * 1e6;
         }
-        let cpu_micros = (server.cpu_time()? - before).as_secs_f64() * 1e6 / requests;
+        let cpu_micros = (server.settled_cpu_time()? - before).as_secs_f64() * 1e6 / requests;
         Ok(Cost { cpu_micros, per_second, reply_bytes: bytes / requests })
     }
 }

@@ -36,7 +36,7 @@ impl<'a> DeviceId<'a> {
 }
 
 /// Whom a device ID names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct User {
     pub partition: Partition,
     pub key: UserKey,
@@ -47,7 +47,7 @@ pub struct User {
 pub struct Salt(pub [u8; 16]);
 
 /// 96 bits of a salted hash of a device ID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct UserKey(pub [u8; UserKey::BYTES]);
 
 impl UserKey {

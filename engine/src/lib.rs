@@ -2,7 +2,9 @@
 //!
 //! This crate is synchronous, and is handed its time and randomness. It opens no socket or file, and starts no thread.
 
+pub mod budget;
 pub mod catalog;
+pub mod counts;
 pub mod decision;
 pub mod device;
 pub mod event;

@@ -4,8 +4,17 @@ pub const PARTITIONS: usize = 4096;
 pub const MAX_SHARDS: usize = 1024;
 
 /// A fixed group of users. All user state is keyed by partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "u16")]
 pub struct Partition(u16);
+
+impl TryFrom<u16> for Partition {
+    type Error = &'static str;
+
+    fn try_from(number: u16) -> Result<Partition, &'static str> {
+        Partition::new(number).ok_or("no such partition")
+    }
+}
 
 impl Partition {
     pub fn new(number: u16) -> Option<Partition> {

@@ -22,6 +22,14 @@ pub enum Reason {
     FrequencyCap,
     /// A cap applies, and there is no room left to count it.
     UserStateFull,
+    /// A budget or goal is used up, or held by ads whose events are awaited.
+    BudgetReached,
+    /// It is paced, and has had its share for now.
+    AheadOfPace,
+    /// It is a sponsorship with a share, and this request is not in it.
+    OutsideShare,
+    /// The journal cannot be written, so nothing that costs money is served.
+    JournalFailing,
     /// Every creative has weight 0.
     NoCreative,
     /// It could have served, but better ads filled the slot.

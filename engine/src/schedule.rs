@@ -1,5 +1,7 @@
 //! When a campaign may serve: its flight, and its dayparts within each week.
 
+use std::ops::Range;
+
 use crate::reason::Reason;
 use crate::time::{Calendar, MINUTES_PER_WEEK, Second};
 
@@ -8,19 +10,8 @@ pub struct Schedule {
     pub start: Second,
     /// The first second at which it no longer serves.
     pub end: Second,
-    /// Empty if it serves at all hours.
-    dayparts: Vec<Daypart>,
-}
-
-#[derive(Clone, Copy, Debug, rkyv::Archive, rkyv::Serialize)]
-struct Daypart {
-    first_minute_of_week: u16,
-    minutes: u16,
-}
-
-/// A daypart that begins late on Sunday runs on into Monday.
-fn covers(first_minute_of_week: u16, minutes: u16, minute_of_week: u16) -> bool {
-    (minute_of_week + MINUTES_PER_WEEK - first_minute_of_week) % MINUTES_PER_WEEK < minutes
+    /// Minutes of the week, sorted and apart from each other. Empty if it serves at all hours.
+    dayparts: Vec<Range<u16>>,
 }
 
 impl Schedule {
@@ -28,38 +19,54 @@ impl Schedule {
         Schedule { start, end, dayparts: Vec::new() }
     }
 
+    /// One that begins late on Sunday runs on into Monday.
     pub(crate) fn add_daypart(&mut self, first_minute_of_week: u16, minutes: u16) {
-        self.dayparts.push(Daypart { first_minute_of_week, minutes });
+        self.dayparts.extend(within_week(first_minute_of_week, minutes));
+        self.dayparts.sort_unstable_by_key(|part| part.start);
+        self.dayparts.dedup_by(|later, earlier| {
+            let touches = later.start <= earlier.end;
+            earlier.end = earlier.end.max(if touches { later.end } else { 0 });
+            touches
+        });
     }
 
     /// Whether a daypart falls in what is left of the flight.
     pub(crate) fn has_daypart_after(&self, now: Second, calendar: &Calendar) -> bool {
         let first = self.start.max(now);
-        let minutes_left = self.end.0.saturating_sub(first.0).div_ceil(60);
-        if self.dayparts.is_empty() || minutes_left >= MINUTES_PER_WEEK.into() {
-            return true;
-        }
-        let (first, minutes_left) = (calendar.minute_of_week(first), minutes_left as u16);
-        self.dayparts.iter().any(|part| {
-            covers(part.first_minute_of_week, part.minutes, first)
-                || covers(first, minutes_left, part.first_minute_of_week)
-        })
+        let minutes = self.end.0.saturating_sub(first.0).div_ceil(60).min(MINUTES_PER_WEEK.into());
+        let meets = |left: Range<u16>| self.dayparts.iter().any(|part| part.start < left.end && left.start < part.end);
+        self.dayparts.is_empty() || within_week(calendar.minute_of_week(first), minutes as u16).any(meets)
     }
+}
+
+/// The stretch in one piece, or in two if it runs past the end of the week.
+fn within_week(first: u16, minutes: u16) -> impl Iterator<Item = Range<u16>> {
+    let end = first + minutes;
+    [first..end.min(MINUTES_PER_WEEK), 0..end.saturating_sub(MINUTES_PER_WEEK)]
+        .into_iter()
+        .filter(|part| !part.is_empty())
 }
 
 impl ArchivedSchedule {
     #[inline]
     pub(crate) fn admit(&self, now: Second, minute_of_week: impl Fn() -> u16) -> Result<(), Reason> {
-        let is_on =
-            |part: &ArchivedDaypart| covers(part.first_minute_of_week.into(), part.minutes.into(), minute_of_week());
         if now < self.start.get() {
             Err(Reason::NotStarted)
         } else if now >= self.end.get() {
             Err(Reason::Ended)
-        } else if self.dayparts.is_empty() || self.dayparts.iter().any(is_on) {
+        } else if self.dayparts.is_empty()
+            || self.dayparts.iter().any(|part| part.contains(&rkyv::rend::u16_le::from(minute_of_week())))
+        {
             Ok(())
         } else {
             Err(Reason::OutsideDaypart)
         }
+    }
+
+    /// When in the week it serves: the first second of each stretch, and the one after its last.
+    pub(crate) fn open_seconds(&self) -> impl Iterator<Item = (u64, u64)> {
+        let parts = self.dayparts.iter().map(|part| (part.start.to_native(), part.end.to_native()));
+        let always = self.dayparts.is_empty().then_some((0, MINUTES_PER_WEEK));
+        parts.chain(always).map(|(first, after)| (u64::from(first) * 60, u64::from(after) * 60))
     }
 }

@@ -11,7 +11,21 @@ pub const MINUTES_PER_WEEK: u16 = 7 * MINUTES_PER_DAY;
 pub const SECONDS_PER_DAY: u32 = 24 * 3600;
 
 /// A second since 1970 in UTC. It reaches to 2106.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, rkyv::Archive, rkyv::Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    rkyv::Archive,
+    rkyv::Serialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Second(pub u32);
 
 impl Second {
@@ -45,6 +59,32 @@ impl From<SystemTime> for Second {
     }
 }
 
+/// A local date, as days since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Day(pub u16);
+
+/// An instant, with the offset that the catalog's clock had then. So its local day never changes afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Moment {
+    pub second: Second,
+    pub offset_seconds: i32,
+}
+
+impl Moment {
+    pub fn utc(second: Second) -> Moment {
+        Moment { second, offset_seconds: 0 }
+    }
+
+    /// Seconds since 1970 on the local clock.
+    pub fn local_seconds(self) -> u32 {
+        self.second.0.saturating_add_signed(self.offset_seconds)
+    }
+
+    pub fn day(self) -> Day {
+        Day((self.local_seconds() / SECONDS_PER_DAY) as u16)
+    }
+}
+
 /// Local hours, days and weeks in one time zone. Weeks begin on Monday.
 #[derive(Clone, Debug)]
 pub struct Calendar(TimeZone);
@@ -59,6 +99,10 @@ impl Calendar {
 
     pub fn name(&self) -> &str {
         self.0.iana_name().unwrap_or("UTC")
+    }
+
+    pub fn moment(&self, second: Second) -> Moment {
+        Moment { second, offset_seconds: self.0.to_offset(second.timestamp()).seconds() }
     }
 
     pub fn local(&self, at: Second) -> DateTime {

@@ -2,23 +2,26 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
+use adshard_engine::decision::Billing;
 use adshard_engine::device::{DeviceId, Salt};
 use adshard_engine::event::Epoch;
 use adshard_engine::frequency::Record;
 use adshard_engine::partition::{PartitionTable, ShardId};
-use adshard_net::ports::{self, BindError, ShardListeners};
+use adshard_net::ports::{self, BindError};
 use adshard_net::runtime::{Driver, Runtime};
 use adshard_net::server::Limits;
-use adshard_storage::Secrets;
-use core_affinity::CoreId;
+use adshard_storage::journal::Journal;
+use adshard_storage::{History, Secrets, StorageError};
 use tokio::sync::{oneshot, watch};
 
+use crate::commit::Link;
+use crate::launch::Launch;
 use crate::mailbox::Mailbox;
-use crate::shard::{Command, Placement, Shard};
-use crate::state::{Live, Setup, State, UrlBase};
+use crate::shard::{Command, Placement};
+use crate::state::{Live, Setup, UrlBase};
 use crate::stats::ShardStats;
 
 const RETRY_AFTER: Duration = Duration::from_millis(1);
@@ -41,10 +44,22 @@ pub struct Options {
 pub enum FleetError {
     #[error(transparent)]
     Bind(#[from] BindError),
-    #[error("cannot start a shard: {0}")]
-    Start(io::Error),
+    #[error("cannot start a shard")]
+    Start(#[from] io::Error),
+    #[error(transparent)]
+    Restore(#[from] StorageError),
+    #[error("the journal could not be written to its end; all that was acknowledged is in it")]
+    Unwritten,
     #[error("shard {} has stopped", .0.0)]
     Stopped(ShardId),
+}
+
+/// What the data folder gives a new fleet.
+pub struct Past {
+    pub secrets: Secrets,
+    pub epoch: Epoch,
+    pub history: History,
+    pub journal: Journal,
 }
 
 pub struct Fleet {
@@ -63,25 +78,43 @@ pub fn allowed_cpus() -> Vec<usize> {
 }
 
 impl Fleet {
-    /// Returns when every shard is serving.
-    pub fn start(options: &Options, live: &Live, secrets: Secrets, epoch: Epoch) -> Result<Fleet, FleetError> {
-        let (listen, listeners) = ports::bind_shards(options.listen, options.shards)?;
-        let mailboxes = (0..options.shards).map(|_| Mailbox::new()).collect::<io::Result<Arc<[_]>>>();
-        let mailboxes = mailboxes.map_err(FleetError::Start)?;
-        let (table, salt) = (PartitionTable::new(options.shards), secrets.salt);
+    /// Returns when every shard has restored its partitions and is serving.
+    pub fn start(options: &Options, live: &Live, past: Past) -> Result<Fleet, FleetError> {
+        let (Past { secrets, epoch, history, journal }, &Options { shards, user_bytes, limits, .. }) = (past, options);
+        let (listen, listeners) = ports::bind_shards(options.listen, shards)?;
+        let mailboxes = (0..shards).map(|_| Mailbox::new()).collect::<io::Result<Arc<[_]>>>()?;
+        let (table, salt, driver) = (PartitionTable::new(shards), secrets.salt, best_driver(options.driver)?);
         let url_base = options.public_url.clone().map_or_else(|| UrlBase::local(listen), UrlBase::Public);
-        let setup = Setup { table: table.clone(), epoch, secrets, url_base, user_bytes: options.user_bytes };
-        let (mut driver, mut lives) = (options.driver, Vec::new());
-        for ((id, listeners), cpu) in (0..).map(ShardId).zip(listeners).zip(allowed_cpus().into_iter().cycle()) {
-            let launch = Launch { setup: setup.clone(), live: live.clone(), mailboxes: mailboxes.clone(), listeners };
-            let life;
-            // Once one shard has stepped down, the rest need not be refused too.
-            (driver, life) = launch.spawn(id, cpu, driver, options.limits).map_err(FleetError::Start)?;
-            lives.push(life);
+        let setup = Setup {
+            table: table.clone(),
+            epoch,
+            secrets,
+            url_base,
+            user_bytes,
+            shards,
+            ledger: history.ledger.clone(),
+        };
+        let (history, restored) = (Arc::new(history), Arc::new(Barrier::new(shards)));
+        let ((report, reports), mut lives) = (mpsc::channel(), Vec::new());
+        let cpus = Some(allowed_cpus())
+            .filter(|cpus| !cpus.is_empty())
+            .ok_or(io::Error::other("the CPU mask cannot be read"))?;
+        for ((id, listeners), cpu) in (0..).map(ShardId).zip(listeners).zip(cpus.into_iter().cycle()) {
+            let launch = Launch {
+                placement: Placement { id, cpu, address: listeners.own.local_addr()?, driver },
+                setup: setup.clone(),
+                live: live.clone(),
+                history: history.clone(),
+                restored: restored.clone(),
+                mailboxes: mailboxes.clone(),
+                link: Link::spawn(format!("journal-{}", id.0), journal.writer((epoch, id)))?,
+                listeners,
+                limits,
+            };
+            lives.push(launch.spawn(report.clone())?);
         }
-        if lives.len() < options.shards {
-            return Err(FleetError::Start(io::Error::other("the CPU mask cannot be read")));
-        }
+        drop(report);
+        (0..shards).try_for_each(|_| reports.recv().map_err(io::Error::other)?)?;
         Ok(Fleet { listen, driver, table, salt, mailboxes, lives })
     }
 
@@ -107,10 +140,11 @@ impl Fleet {
         self.ask_all(Command::Stats).await
     }
 
-    /// A copy of what the device's owner has counted for it.
-    pub async fn record_of(&self, device: &DeviceId<'_>) -> Result<Record, FleetError> {
-        let user = device.user(&self.salt);
-        self.ask(self.table.owner(user.partition), |answer| Command::Record(user, answer)).await
+    /// A copy of what the device's owner has counted for it, and whether that shard can record events.
+    pub async fn inspect(&self, device: Option<DeviceId<'_>>) -> Result<(Option<Record>, Billing), FleetError> {
+        let user = device.map(|device| device.user(&self.salt));
+        let owner = user.map_or(ShardId(0), |user| self.table.owner(user.partition));
+        self.ask(owner, |answer| Command::Inspect(user, answer)).await
     }
 
     /// Returns when a shard's thread has ended.
@@ -119,14 +153,10 @@ impl Fleet {
         shard
     }
 
-    /// Answers the requests under way, and then ends every shard.
+    /// Answers the requests under way, writes the holds, and ends every shard.
     pub async fn stop(&self) -> Result<(), FleetError> {
         self.ask_all(Command::Drain).await?;
-        for id in self.ids() {
-            self.send(id, Command::Stop).await;
-            self.ended(id).await;
-        }
-        Ok(())
+        if self.ask_all(Command::Stop).await?.contains(&false) { Err(FleetError::Unwritten) } else { Ok(()) }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ShardId> + use<> {
@@ -163,54 +193,14 @@ impl Fleet {
     }
 }
 
-/// What a shard's thread takes with it.
-struct Launch {
-    setup: Setup,
-    live: Live,
-    mailboxes: Arc<[Mailbox]>,
-    listeners: ShardListeners,
-}
-
-impl Launch {
-    /// Returns when the shard serves, with the driver that it got.
-    fn spawn(self, id: ShardId, cpu: usize, best: Driver, limits: Limits) -> io::Result<(Driver, watch::Receiver<()>)> {
-        let ((alive, life), (report, started)) = (watch::channel(()), mpsc::channel());
-        std::thread::Builder::new().name(format!("shard-{}", id.0)).spawn(move || {
-            let _alive = alive;
-            if let Err(error) = self.run(id, cpu, best, limits, |driver| drop(report.send(Ok(driver)))) {
-                drop(report.send(Err(error)));
-            }
-        })?;
-        Ok((started.recv().map_err(io::Error::other)??, life))
+/// The first driver from `best` on that the kernel allows.
+fn best_driver(best: Driver) -> io::Result<Driver> {
+    let Runtime { driver, refusal, .. } = Runtime::new(best)?;
+    if let Some(refusal) = refusal {
+        tracing::warn!(
+            "the kernel refused {best} ({refusal}), so shards use {driver}, which costs more CPU; \
+             it needs Linux 6.1, and in a container a seccomp profile that allows it"
+        );
     }
-
-    fn run(
-        self,
-        id: ShardId,
-        cpu: usize,
-        best: Driver,
-        limits: Limits,
-        serving: impl FnOnce(Driver),
-    ) -> io::Result<()> {
-        // Pinned before anything is allocated, so that the shard's memory is local to its core.
-        if !core_affinity::set_for_current(CoreId { id: cpu }) {
-            return Err(io::Error::other(format!("it cannot be pinned to CPU {cpu}")));
-        }
-        let mut runtime = Runtime::new(best)?;
-        let driver = runtime.driver;
-        if let Some(refusal) = &runtime.refusal {
-            tracing::warn!(
-                "the kernel refused {best} ({refusal}), so shards use {driver}, which costs more CPU; \
-                 it needs Linux 6.1, and in a container a seccomp profile that allows it"
-            );
-        }
-        let placement = Placement { id, cpu, address: self.listeners.own.local_addr()?, driver };
-        let state = State::new(id, self.setup, self.live, rand::make_rng());
-        runtime.block_on(async {
-            let shard = Shard::open(placement, state, self.mailboxes, self.listeners, limits)?;
-            serving(driver);
-            shard.run().await;
-            Ok(())
-        })
-    }
+    Ok(driver)
 }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use adshard_engine::decision::Billing;
 use adshard_engine::device::User;
 use adshard_engine::frequency::Record;
 use adshard_engine::partition::ShardId;
@@ -19,20 +20,25 @@ use adshard_net::{ads, event_url};
 use http::{Method, StatusCode};
 use tokio::sync::oneshot::Sender;
 
-use crate::mailbox::{Mailbox, Post};
-use crate::state::{Elsewhere, Job, Live, State};
+use crate::commit::{Committer, FULL_BATCH_BYTES, Link};
+use crate::mailbox::{Mailbox, Post, Ticket};
+use crate::state::{Answer, Elsewhere, Job, Live, State, Surroundings};
 use crate::stats::ShardStats;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
+/// Served ads are written this often, unless an event takes them along sooner.
+const SWEEPS_PER_FLUSH: u32 = 10;
+const STOP_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the control plane asks of a shard. Each is carried out between two requests.
 pub(crate) enum Command {
     Serve(Live, Sender<()>),
     Stats(Sender<ShardStats>),
-    Record(User, Sender<Record>),
+    Inspect(Option<User>, Sender<(Option<Record>, Billing)>),
     /// Finish the requests under way, and keep answering other shards.
     Drain(Sender<()>),
-    Stop,
+    /// Write the holds, close the journal and end. The answer is whether the disk took it all.
+    Stop(Sender<bool>),
 }
 
 /// Where a shard runs.
@@ -48,9 +54,11 @@ pub(crate) struct Shard {
     placement: Placement,
     state: RefCell<State>,
     post: Post,
+    committer: Committer,
     bell: Listening,
     server: Server,
-    is_stopping: Cell<bool>,
+    /// Set once the shard is to stop.
+    stop: Cell<Option<Sender<bool>>>,
 }
 
 fn now() -> Second {
@@ -64,47 +72,100 @@ impl Shard {
         state: State,
         mailboxes: Arc<[Mailbox]>,
         listeners: ShardListeners,
+        link: Link,
         limits: Limits,
     ) -> io::Result<Rc<Shard>> {
         let post = Post::new(placement.id, mailboxes);
         let (bell, server) = (post.mailbox().bell.listen()?, Server::new(limits));
-        let shard = Rc::new(Shard { placement, state: state.into(), post, bell, server, is_stopping: false.into() });
+        let committer = Committer::new(link)?;
+        let shard =
+            Rc::new(Shard { placement, state: state.into(), post, committer, bell, server, stop: Cell::new(None) });
         shard.server.listen(listeners.shared, shard.clone())?;
         shard.server.listen(listeners.own, shard.clone())?;
         Ok(shard)
     }
 
     pub(crate) async fn run(self: Rc<Self>) {
-        let (ringer, sweeper) = (self.clone(), self.clone());
+        let (ringer, committer, sweeper) = (self.clone(), self.clone(), self.clone());
         drop(runtime::spawn(async move { ringer.post.ring_bells().await }));
         drop(runtime::spawn(async move {
+            committer.committer.run().await;
+            panic!("the journal's thread has died, so nothing could be acknowledged again");
+        }));
+        drop(runtime::spawn(async move {
             loop {
-                runtime::sleep(SWEEP_EVERY).await;
-                sweeper.state.borrow_mut().sweep(now());
+                for _ in 0..SWEEPS_PER_FLUSH {
+                    runtime::sleep(SWEEP_EVERY).await;
+                    sweeper.state.borrow_mut().sweep(now());
+                }
+                sweeper.write_requests();
+                sweeper.committer.flush();
             }
         }));
-        while !self.is_stopping.get() {
+        let done = loop {
             self.bell.wait().await;
-            self.post
-                .collect(|ticket, job| self.post.reply(ticket, self.run_forwarded(&job)), |command| self.obey(command));
-        }
+            self.post.collect(|ticket, job| self.run_forwarded(ticket, &job), |command| self.obey(command));
+            if let Some(done) = self.stop.take() {
+                break done;
+            }
+        };
+        let _ = done.send(runtime::within(STOP_PATIENCE, self.close_journal()).await == Some(true));
     }
 
-    fn run_forwarded(&self, job: &Job) -> Reply {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.state.borrow_mut().run(job, now())));
-        // Every shard has the same table, so a job never needs a second hop.
-        outcome.ok().and_then(Result::ok).unwrap_or_else(Reply::internal_error)
+    fn write_requests(&self) {
+        self.state.borrow_mut().write_requests(&mut self.committer.pending.borrow_mut());
+    }
+
+    async fn close_journal(&self) -> bool {
+        self.write_requests();
+        let batches = self.state.borrow().holds(now());
+        for mut batch in batches {
+            self.committer.pending.borrow_mut().append(&mut batch);
+            if !self.committer.commit().await {
+                return false;
+            }
+        }
+        self.committer.close().await
+    }
+
+    fn run_job(&self, job: &Job) -> Result<Answer, Elsewhere> {
+        if self.committer.pending.borrow().len() >= FULL_BATCH_BYTES {
+            self.committer.flush();
+        }
+        let billing = self.committer.billing();
+        self.state
+            .borrow_mut()
+            .run(job, Surroundings { now: now(), billing, batch: &mut self.committer.pending.borrow_mut() })
+    }
+
+    async fn when_committed(&self, reply: Reply) -> Reply {
+        if self.committer.commit().await { reply } else { Answer::uncommitted(reply) }
+    }
+
+    fn run_forwarded(self: &Rc<Self>, ticket: Ticket, job: &Job) {
+        match catch_unwind(AssertUnwindSafe(|| self.run_job(job))) {
+            Ok(Ok(Answer::Now(reply))) => self.post.reply(ticket, reply),
+            Ok(Ok(Answer::Committed(reply))) => {
+                let shard = self.clone();
+                drop(runtime::spawn(async move { shard.post.reply(ticket, shard.when_committed(reply).await) }));
+            }
+            // Every shard has the same table, so a job never needs a second hop.
+            Ok(Err(Elsewhere(_))) | Err(_) => self.post.reply(ticket, Reply::internal_error()),
+        }
     }
 
     /// An answer that cannot be sent is one that no one waits for any more.
     fn obey(self: &Rc<Self>, command: Command) {
         match command {
             Command::Serve(live, done) => {
-                self.state.borrow_mut().live = live;
+                self.state.borrow_mut().switch_to(live, &mut self.committer.pending.borrow_mut());
                 let _ = done.send(());
             }
             Command::Stats(answer) => drop(answer.send(self.stats())),
-            Command::Record(user, answer) => drop(answer.send(self.state.borrow().record_of(user, now()))),
+            Command::Inspect(user, answer) => {
+                let record = user.map(|user| self.state.borrow().record_of(user, now()));
+                drop(answer.send((record, self.committer.billing())));
+            }
             Command::Drain(done) => {
                 let shard = self.clone();
                 drop(runtime::spawn(async move {
@@ -112,7 +173,7 @@ impl Shard {
                     done.send(())
                 }));
             }
-            Command::Stop => self.is_stopping.set(true),
+            Command::Stop(done) => self.stop.set(Some(done)),
         }
     }
 
@@ -125,9 +186,10 @@ impl Shard {
             counters: state.counters,
             address: self.placement.address,
             io: self.placement.driver.to_string(),
-            catalog_version: state.live.version,
-            users: state.users.count(),
-            user_bytes: state.users.bytes(),
+            catalog_version: state.version(),
+            journal_failing: self.committer.billing() == Billing::Stopped,
+            users: state.counts.users.count(),
+            user_bytes: state.counts.users.bytes(),
             connections: connections.open,
             connections_refused: connections.refused,
             connections_timed_out: connections.timed_out,
@@ -141,16 +203,14 @@ impl Handler for Shard {
             Ok(job) => job,
             Err(reply) => return reply,
         };
-        let hop = {
-            let mut state = self.state.borrow_mut();
-            state.counters.requests += 1;
-            let hop = match state.run(&job, now()) {
-                Ok(reply) => return reply,
-                Err(Elsewhere(owner)) => self.post.forward(owner, job),
-            };
-            *(if hop.is_some() { &mut state.counters.forwarded } else { &mut state.counters.shed }) += 1;
-            hop
+        self.state.borrow_mut().counters.requests += 1;
+        let hop = match self.run_job(&job) {
+            Ok(Answer::Now(reply)) => return reply,
+            Ok(Answer::Committed(reply)) => return self.when_committed(reply).await,
+            Err(Elsewhere(owner)) => self.post.forward(owner, job),
         };
+        self.state.borrow_mut().counters.forwarded += u64::from(hop.is_some());
+        self.state.borrow_mut().counters.shed += u64::from(hop.is_none());
         match hop {
             Some(reply) => reply.await,
             None => Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the shard that owns this user is overloaded"),

@@ -3,10 +3,12 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use adshard_engine::decision::Decider;
+use adshard_engine::budget::{Ledger, Wallet};
+use adshard_engine::counts::Counts;
+use adshard_engine::decision::{Billing, Circumstances, Decider};
 use adshard_engine::device::User;
-use adshard_engine::event::{AdId, Claims, Epoch, EventKind, SeenEvents, Token};
-use adshard_engine::frequency::{Confirmation, Record, Users};
+use adshard_engine::event::{AdId, Claims, Entry, Epoch, Event, EventKind, Token};
+use adshard_engine::frequency::Record;
 use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
@@ -14,18 +16,17 @@ use adshard_engine::time::Second;
 use adshard_net::ads::Unread;
 use adshard_net::server::Reply;
 use adshard_net::{ads, event_url};
-use adshard_storage::Secrets;
+use adshard_storage::{Secrets, journal};
 use bytes::Bytes;
 use http::{StatusCode, Uri};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
+use crate::commit::FULL_BATCH_BYTES;
 use crate::stats::Counters;
+use crate::tally::RequestTally;
 
-const SWEPT_ENTRIES: usize = 8192;
-const SWEPT_PARTITIONS: usize = 4;
-/// Events are remembered this long past their tokens' expiry, in case the clock is set back.
-const CLOCK_SLACK_SECONDS: u32 = 3600;
+const SWEPT_POCKETS: usize = 1024;
 
 /// The catalog version that is being served.
 #[derive(Clone)]
@@ -42,6 +43,30 @@ pub(crate) enum Job {
 
 /// The job belongs to this other shard.
 pub(crate) struct Elsewhere(pub ShardId);
+
+pub(crate) enum Answer {
+    Now(Reply),
+    /// To be given once the journal is durable as far as it has been written.
+    Committed(Reply),
+}
+
+impl Answer {
+    /// What is answered in place of `reply` if the disk fails. Whoever clicked should still arrive.
+    pub(crate) fn uncommitted(reply: Reply) -> Reply {
+        match reply {
+            Reply::Redirect(_) => reply,
+            _ => Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the event cannot be recorded now; send it again later"),
+        }
+    }
+}
+
+/// What a job is given besides the state.
+pub(crate) struct Surroundings<'a> {
+    pub now: Second,
+    pub billing: Billing,
+    /// Journal entries are appended here.
+    pub batch: &'a mut Vec<u8>,
+}
 
 /// What event URLs begin with.
 #[derive(Clone)]
@@ -75,19 +100,21 @@ pub(crate) struct Setup {
     pub secrets: Secrets,
     pub url_base: UrlBase,
     pub user_bytes: usize,
+    pub shards: usize,
+    pub ledger: Arc<Ledger>,
 }
 
 pub(crate) struct State {
     id: ShardId,
     setup: Setup,
     pub owned: Vec<Partition>,
-    pub live: Live,
+    live: Live,
     pub counters: Counters,
-    pub users: Users,
+    pub counts: Counts,
+    wallet: Wallet,
+    tally: RequestTally,
     /// By partition.
     next_serials: Vec<u64>,
-    seen: Vec<SeenEvents>,
-    swept_partition: usize,
     rng: StdRng,
     decider: Decider,
     record: Record,
@@ -95,16 +122,17 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(id: ShardId, setup: Setup, live: Live, rng: StdRng) -> State {
+    pub(crate) fn new(id: ShardId, setup: Setup, live: Live, mut counts: Counts, rng: StdRng) -> State {
+        counts.users.set_limit(setup.user_bytes);
         State {
             id,
             owned: setup.table.owned_by(id).collect(),
             live,
             counters: Counters::default(),
-            users: Users::new(setup.user_bytes),
+            counts,
+            tally: RequestTally::default(),
+            wallet: Wallet::new(setup.ledger.clone(), setup.shards),
             next_serials: vec![0; PARTITIONS],
-            seen: (0..PARTITIONS).map(|_| SeenEvents::default()).collect(),
-            swept_partition: 0,
             rng,
             decider: Decider::default(),
             record: Record::default(),
@@ -113,23 +141,45 @@ impl State {
         }
     }
 
-    pub(crate) fn run(&mut self, job: &Job, now: Second) -> Result<Reply, Elsewhere> {
+    pub(crate) fn version(&self) -> u32 {
+        self.live.version
+    }
+
+    /// Appends the requests that have been counted since the last time.
+    pub(crate) fn write_requests(&mut self, batch: &mut Vec<u8>) {
+        self.tally.write(&self.live.snapshot, batch);
+    }
+
+    pub(crate) fn switch_to(&mut self, live: Live, batch: &mut Vec<u8>) {
+        self.write_requests(batch);
+        self.live = live;
+        self.wallet.return_leases();
+    }
+
+    pub(crate) fn run(&mut self, job: &Job, around: Surroundings<'_>) -> Result<Answer, Elsewhere> {
         match job {
             Job::Ads { body, local_ip } => {
                 let (mut request, mut user) = (AdRequest::default(), None);
                 let read = ads::read_routed(body, &mut request, |device| {
                     let user = *user.insert(device.user(&self.setup.secrets.salt));
-                    self.expect_owned(user.partition).map(|()| self.users.prefetch_place(user))
+                    self.expect_owned(user.partition).map(|()| self.counts.users.prefetch_place(user))
                 });
                 match read {
-                    Ok(()) => Ok(self.serve(&request, user, *local_ip, now)),
-                    Err(Unread::Bad(error)) => Ok(Reply::error(StatusCode::BAD_REQUEST, &error.to_string())),
+                    Ok(()) => Ok(Answer::Now(self.serve(&request, user, *local_ip, around))),
+                    Err(Unread::Bad(error)) => {
+                        Ok(Answer::Now(Reply::error(StatusCode::BAD_REQUEST, &error.to_string())))
+                    }
                     Err(Unread::Stopped(elsewhere)) => Err(elsewhere),
                 }
             }
             Job::Event { kind, partition, uri } => {
                 self.expect_owned(*partition)?;
-                Ok(self.count(*kind, *partition, uri.query().and_then(event_url::read_token).unwrap_or_default(), now))
+                Ok(self.count(
+                    *kind,
+                    *partition,
+                    uri.query().and_then(event_url::read_token).unwrap_or_default(),
+                    around,
+                ))
             }
         }
     }
@@ -139,34 +189,53 @@ impl State {
         if owner == self.id { Ok(()) } else { Err(Elsewhere(owner)) }
     }
 
-    fn serve(&mut self, request: &AdRequest<'_>, user: Option<User>, local_ip: IpAddr, now: Second) -> Reply {
+    fn serve(
+        &mut self,
+        request: &AdRequest<'_>,
+        user: Option<User>,
+        local_ip: IpAddr,
+        around: Surroundings<'_>,
+    ) -> Reply {
+        let Surroundings { now, billing, batch } = around;
         // Without an ID there is no owner. One partition takes all such ads, which keeps its serials dense.
         let partition = user.map_or(self.owned[0], |user| user.partition);
         let snapshot = &*self.live.snapshot;
-        let user = user.filter(|_| snapshot.root().has_caps).inspect(|&user| self.users.prefetch_record(user));
+        let user = user.filter(|_| snapshot.root().has_caps).inspect(|&user| self.counts.users.prefetch_record(user));
         let resolved = self.decider.resolve(snapshot, request);
         if let Some(user) = user {
-            self.users.load(user, now, &mut self.record);
+            self.counts.users.load(user, now, &mut self.record);
             self.counters.user_state_full += u64::from(!self.record.has_room());
         }
-        let decision = self.decider.decide(resolved, user.and(Some(&mut self.record)), now, &mut self.rng);
+        let at = snapshot.calendar().moment(now);
+        let circumstances =
+            Circumstances { user: user.and(Some(&mut self.record)), funds: &mut self.wallet, billing, now: at };
+        let decision = self.decider.decide(resolved, circumstances, &mut self.rng);
         if let Some(user) = user.filter(|_| decision.ads.iter().any(|ad| ad.caps().next().is_some())) {
-            self.users.store(user, &self.record);
+            self.counts.users.store(user, &self.record);
         }
+        self.tally.count(&decision.slots, at, snapshot, batch);
         self.counters.decisions += 1;
         self.counters.filled += u64::from(!decision.ads.is_empty());
 
         let first_serial = self.next_serials[partition.index()];
         self.next_serials[partition.index()] += decision.ads.len() as u64;
+        let id = |nth: usize| AdId { partition, epoch: self.setup.epoch, serial: first_serial + nth as u64 };
+        for (nth, ad) in decision.ads.iter().enumerate().filter(|_| billing == Billing::Open) {
+            journal::encode(&Entry::Served { ad: id(nth), at, labels: ad.labels() }, batch);
+        }
         let expires = now.plus(snapshot.root().settings.token_seconds.to_native() + 1);
         let base = self.setup.url_base.seen_from(local_ip);
         let body = ads::write_response(self.rng.random(), request, &decision, |out, (nth, ad), kind| {
-            let caps = ad.caps_on(kind);
+            let (caps, limits) = (ad.caps_on(kind), ad.limits_on(kind));
             let claims = Claims {
-                ad: AdId { partition, epoch: self.setup.epoch, serial: first_serial + nth as u64 },
+                ad: id(nth),
                 expires,
                 held_until: decision.held_until,
                 counted: user.map(|user| (user.key, &*caps)),
+                labels: ad.labels(),
+                price: ad.price_of(kind),
+                limits: &limits,
+                served: at.day(),
                 redirect: if kind == EventKind::Click { &ad.creative.redirect } else { "" },
             };
             event_url::write_up_to_token(out, base, kind, partition);
@@ -175,49 +244,67 @@ impl State {
         Reply::Json(StatusCode::OK, body)
     }
 
-    fn count(&mut self, kind: EventKind, partition: Partition, token: &str, now: Second) -> Reply {
+    fn count(&mut self, kind: EventKind, partition: Partition, token: &str, around: Surroundings<'_>) -> Answer {
         let Some(claims) = self.token.open(&self.setup.secrets.keyring, kind, partition, token.as_bytes()) else {
             self.counters.forged_events += 1;
-            return Reply::error(StatusCode::BAD_REQUEST, "this URL was altered, or is not from this server");
+            return Answer::Now(Reply::error(
+                StatusCode::BAD_REQUEST,
+                "this URL was altered, or is not from this server",
+            ));
         };
-        let has_expired = now >= claims.expires;
-        if has_expired {
+        let Claims { ad, expires, held_until, labels, price, limits, .. } = claims;
+        let reply = if kind == EventKind::Click { Reply::redirect(claims.redirect) } else { Reply::NoContent };
+        if around.now >= expires {
             self.counters.expired_events += 1;
-        } else if !self.seen[partition.index()].insert(claims.ad, kind, claims.expires) {
+            let gone = || Reply::error(StatusCode::GONE, "this impression URL has expired");
+            return Answer::Now(if kind == EventKind::Click { reply } else { gone() });
+        }
+        if around.billing == Billing::Stopped {
+            self.counters.refused_events += 1;
+            return Answer::Now(Answer::uncommitted(reply));
+        }
+        if !self.counts.see(ad, kind, expires) {
             self.counters.repeated_events += 1;
-        } else {
-            match kind {
-                EventKind::Impression => self.counters.impressions += 1,
-                EventKind::Click => self.counters.clicks += 1,
-            }
-            if let Some((key, caps)) = claims.counted {
-                let user = User { partition, key };
-                self.users.load(user, now, &mut self.record);
-                let confirmation = self.record.confirm(caps, claims.held_until, now, self.live.snapshot.calendar());
-                self.counters.caps_exceeded += u64::from(confirmation == Confirmation::ExceededCap);
-                self.counters.user_state_full += u64::from(!self.users.store_if_room(user, &self.record));
-            }
+            // The first may still be on its way to the disk.
+            return Answer::Committed(reply);
         }
-        match kind {
-            // Whoever clicked should arrive, counted or not.
-            EventKind::Click => Reply::redirect(claims.redirect),
-            EventKind::Impression if has_expired => Reply::error(StatusCode::GONE, "this impression URL has expired"),
-            EventKind::Impression => Reply::NoContent,
-        }
+
+        let snapshot = &*self.live.snapshot;
+        let (at, counted) = (
+            snapshot.calendar().moment(around.now),
+            claims.counted.map(|(key, caps)| (key, bytemuck::cast_slice(caps))),
+        );
+        let mut event = Event { ad, kind, at, labels, price, is_billed: false, expires, held_until, counted };
+        event.is_billed = self.wallet.bill(&event.charge(), |owner, meter| snapshot.root().limit(owner, meter, limits));
+        self.wallet.release(limits, claims.served, held_until, around.now);
+        self.counters.count(&event, self.counts.confirm(&event, snapshot.calendar()));
+        journal::encode(&Entry::Event(event), around.batch);
+        Answer::Committed(reply)
+    }
+
+    /// Every hold, in batches of journal entries, for the next start.
+    pub(crate) fn holds(&self, now: Second) -> Vec<Vec<u8>> {
+        let (mut full, mut batch) = (Vec::new(), Vec::new());
+        let mut write = |entry: &Entry<'_>| {
+            journal::encode(entry, &mut batch);
+            full.extend((batch.len() >= FULL_BATCH_BYTES).then(|| std::mem::take(&mut batch)));
+        };
+        self.counts.for_each_hold(now, &mut write);
+        let inherited = if self.id == ShardId(0) { self.setup.ledger.inherited(now) } else { Vec::new() };
+        self.wallet.holds(now).chain(inherited).for_each(|hold| write(&Entry::BudgetHold(hold)));
+        full.push(batch);
+        full
     }
 
     pub(crate) fn record_of(&self, user: User, now: Second) -> Record {
         let mut record = Record::default();
-        self.users.load(user, now, &mut record);
+        self.counts.users.load(user, now, &mut record);
         record
     }
 
     /// Reclaims a little of what has expired. It is too little to delay a request, so call it often.
     pub(crate) fn sweep(&mut self, now: Second) {
-        self.users.sweep(now, SWEPT_ENTRIES);
-        for _ in 0..SWEPT_PARTITIONS {
-            self.swept_partition = (self.swept_partition + 1) % PARTITIONS;
-            self.seen[self.swept_partition].forget_expired(Second(now.0.saturating_sub(CLOCK_SLACK_SECONDS)));
-        }
+        self.counts.sweep(now);
+        self.wallet.sweep(now, SWEPT_POCKETS);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use adshard_engine::event::{Event, EventKind};
+use adshard_engine::frequency::Confirmation;
 use adshard_engine::partition::ShardId;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,7 @@ pub struct ShardStats {
     pub address: SocketAddr,
     pub io: String,
     pub catalog_version: u32,
+    pub journal_failing: bool,
     /// Users that have a frequency record, and about how much memory those take.
     pub users: usize,
     pub user_bytes: usize,
@@ -37,6 +40,10 @@ pub struct Counters {
     pub filled: u64,
     pub impressions: u64,
     pub clicks: u64,
+    /// Those of them that were beyond a budget or goal.
+    pub unbilled_events: u64,
+    /// Events that came while the journal could not be written.
+    pub refused_events: u64,
     pub repeated_events: u64,
     pub expired_events: u64,
     pub forged_events: u64,
@@ -44,4 +51,17 @@ pub struct Counters {
     pub caps_exceeded: u64,
     /// Decisions and events that found no room for a frequency count.
     pub user_state_full: u64,
+}
+
+impl Counters {
+    /// `confirmation` is `None` if there was no room to count the event against its caps.
+    pub(crate) fn count(&mut self, event: &Event<'_>, confirmation: Option<Confirmation>) {
+        match event.kind {
+            EventKind::Impression => self.impressions += 1,
+            EventKind::Click => self.clicks += 1,
+        }
+        self.unbilled_events += u64::from(!event.is_billed);
+        self.caps_exceeded += u64::from(confirmation == Some(Confirmation::ExceededCap));
+        self.user_state_full += u64::from(confirmation.is_none());
+    }
 }

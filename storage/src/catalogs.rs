@@ -8,26 +8,25 @@ use adshard_engine::time::Second;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::error::{About, Result, StorageError, expect_format};
+use crate::error::{About, Result, StorageError};
 use crate::folder::DataFolder;
+use crate::format::prepare_database;
 
 const NAME: &str = "catalog.db";
 const FORMAT_VERSION: u32 = 1;
 /// Older versions keep their row and lose their text.
 const KEPT_TEXTS: u32 = 20;
 const SCHEMA: &str = "
-    BEGIN;
     CREATE TABLE versions (
         number INTEGER PRIMARY KEY,
         created INTEGER NOT NULL,
         origin TEXT NOT NULL CHECK (origin IN ('start-up', 'publish')),
         name TEXT NOT NULL,
-        digest INTEGER NOT NULL
+        digest INTEGER NOT NULL,
+        currency TEXT NOT NULL
     ) STRICT;
     CREATE TABLE epoch (last INTEGER NOT NULL) STRICT;
-    INSERT INTO epoch VALUES (0);
-    PRAGMA user_version = 1;
-    COMMIT;";
+    INSERT INTO epoch VALUES (0);";
 
 /// A catalog as it was written. Its name says whether it is JSON or YAML, and is what faults are reported under.
 pub struct CatalogSource {
@@ -67,6 +66,7 @@ pub struct CatalogVersion {
     pub origin: Origin,
     pub name: String,
     pub digest: u64,
+    pub currency: String,
 }
 
 impl CatalogVersion {
@@ -74,7 +74,13 @@ impl CatalogVersion {
         let origin =
             if row.get_ref("origin")? == Origin::Publish.name().into() { Origin::Publish } else { Origin::StartUp };
         let digest = row.get::<_, i64>("digest")?.cast_unsigned();
-        Ok(CatalogVersion { number: row.get("number")?, origin, name: row.get("name")?, digest })
+        Ok(CatalogVersion {
+            number: row.get("number")?,
+            origin,
+            name: row.get("name")?,
+            digest,
+            currency: row.get("currency")?,
+        })
     }
 }
 
@@ -92,10 +98,7 @@ impl CatalogStore {
     pub fn open(folder: &DataFolder) -> Result<CatalogStore> {
         let path = folder.join(NAME);
         let database = Connection::open(&path).about(&path)?;
-        match database.pragma_query_value(None, "user_version", |row| row.get(0)).about(&path)? {
-            0 => database.execute_batch(SCHEMA).about(&path)?,
-            found => expect_format(&path, found, FORMAT_VERSION)?,
-        }
+        prepare_database(&database, &path, FORMAT_VERSION, SCHEMA)?;
         Ok(CatalogStore { folder: folder.clone(), path, database })
     }
 
@@ -113,17 +116,17 @@ impl CatalogStore {
         self.database.query_row(&query, values, CatalogVersion::from_row).optional().about(&self.path)
     }
 
-    pub fn add(&self, source: &CatalogSource, origin: Origin, now: Second) -> Result<CatalogVersion> {
+    pub fn add(&self, source: &CatalogSource, currency: &str, origin: Origin, now: Second) -> Result<CatalogVersion> {
         let number = self.newest()?.map_or(1, |newest| newest.number + 1);
         self.folder.write(&file_name(number, source.format()), &[source.text.as_bytes()])?;
         let digest = source.digest();
-        let row = (number, now.0, origin.name(), &source.name, digest.cast_signed());
-        self.database.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row).about(&self.path)?;
+        let row = (number, now.0, origin.name(), &source.name, digest.cast_signed(), currency);
+        self.database.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)", row).about(&self.path)?;
         for format in [Format::Json, Format::Yaml] {
             // The version is stored. An old text that is not there, or cannot go, must not fail that.
             let _ = self.folder.remove(&file_name(number.saturating_sub(KEPT_TEXTS), format));
         }
-        Ok(CatalogVersion { number, origin, name: source.name.clone(), digest })
+        Ok(CatalogVersion { number, origin, name: source.name.clone(), digest, currency: currency.into() })
     }
 
     pub fn path_of(&self, version: &CatalogVersion) -> PathBuf {

@@ -53,7 +53,7 @@ impl DataFolder {
 
     /// Creates the folder if need be, for its owner alone, and takes it for this process.
     pub fn lock(&self) -> Result<Lock> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).about(&self.0)?;
+        self.create()?;
         let (path, began) = (self.join("lock"), Instant::now());
         let file = File::create(&path).about(&path)?;
         while let Err(error) = file.try_lock() {
@@ -63,11 +63,25 @@ impl DataFolder {
                 _ => std::thread::sleep(LOCK_PATIENCE / 100),
             }
         }
-        // What the last server left behind is no longer true, or never was.
-        for name in self.names()?.iter().filter(|name| name.starts_with(UNFINISHED_PREFIX) || *name == ADDRESSES.0) {
-            self.remove(name)?;
-        }
-        Ok(Lock { _file: file })
+        self.prepare().map(|()| Lock { _file: file })
+    }
+
+    fn create(&self) -> Result<()> {
+        let create = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            File::open(self.0.join(".."))?.sync_all()
+        };
+        if self.0.is_dir() { Ok(()) } else { create().about(&self.0) }
+    }
+
+    /// Creates the folder, or clears it of what the last server left behind that is no longer true, or never was.
+    pub(crate) fn prepare(&self) -> Result<()> {
+        self.create()?;
+        let names = self.names()?;
+        names
+            .iter()
+            .filter(|name| name.starts_with(UNFINISHED_PREFIX) || *name == ADDRESSES.0)
+            .try_for_each(|name| self.remove(name))
     }
 
     /// Whether a server holds the folder now.
@@ -88,16 +102,20 @@ impl DataFolder {
     }
 
     /// Replaces the file durably and in one step. Only its owner can read it.
-    pub(crate) fn write(&self, name: &str, parts: &[&[u8]]) -> Result<()> {
+    pub(crate) fn write_with(&self, name: &str, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         let path = self.join(name);
-        let write = || {
-            let mut file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(&self.0)?;
-            parts.iter().try_for_each(|part| file.write_all(part))?;
+        let file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(&self.0).about(&path)?;
+        fill(file.as_file())?;
+        let finish = || {
             file.as_file().sync_all()?;
             file.persist(&path)?;
             File::open(&self.0)?.sync_all()
         };
-        write().about(&path)
+        finish().about(&path)
+    }
+
+    pub(crate) fn write(&self, name: &str, parts: &[&[u8]]) -> Result<()> {
+        self.write_with(name, |mut file| parts.iter().try_for_each(|part| file.write_all(part)).about(&self.join(name)))
     }
 
     pub(crate) fn write_json(&self, (name, format): (&str, u32), content: impl Serialize) -> Result<()> {

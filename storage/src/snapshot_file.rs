@@ -3,22 +3,22 @@
 use std::fs::File;
 
 use adshard_engine::snapshot::{ALIGNMENT, Compiled, FORMAT_VERSION, Snapshot};
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{BufMut, Bytes};
 use memmap2::{Advice, Mmap};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::error::{About, Result, StorageError, expect_format};
+use crate::error::{About, Result, StorageError};
 use crate::folder::DataFolder;
+use crate::format::FileFormat;
 
 const NAME: &str = "snapshot.bin";
-const MAGIC: &[u8; 12] = b"adshard-snap";
+const FORMAT: FileFormat = FileFormat { magic: b"adshard-snap", version: FORMAT_VERSION };
 /// The magic, the format version and the checksum, padded so that what follows is aligned.
 const HEADER_BYTES: usize = ALIGNMENT;
 
 /// The checksum is seeded with the digest of the catalog, so a snapshot of any other catalog fails it too.
 fn header(payload: &[u8], catalog_digest: u64) -> Vec<u8> {
-    let mut header = MAGIC.to_vec();
-    header.put_u32_le(FORMAT_VERSION);
+    let mut header = FORMAT.header();
     header.put_u128_le(xxh3_128_with_seed(payload, catalog_digest));
     header.resize(HEADER_BYTES, 0);
     header
@@ -39,11 +39,8 @@ pub fn open(folder: &DataFolder, catalog_digest: u64) -> Result<Snapshot> {
     // Only a hint: not every file system has huge pages.
     let _ = map.advise(Advice::HugePage);
     let mut payload = Bytes::from_owner(map);
-    if payload.len() < HEADER_BYTES || !payload.starts_with(MAGIC) {
-        return Err(StorageError::damaged(&path, "it does not begin as a snapshot does"));
-    }
-    let stored = payload.split_to(HEADER_BYTES);
-    expect_format(&path, (&stored[MAGIC.len()..]).get_u32_le(), FORMAT_VERSION)?;
+    let stored = payload.split_to(HEADER_BYTES.min(payload.len()));
+    FORMAT.check(&path, &stored)?;
     // This also reads every page in, so that no request has to.
     if stored != header(&payload, catalog_digest) {
         return Err(StorageError::damaged(&path, "its checksum does not match the catalog's"));
@@ -68,7 +65,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let folder = DataFolder::at(directory.path());
         write(&folder, &check(CATALOG, Format::Yaml, Second(0), compile).value.unwrap(), 7).unwrap();
-        assert_eq!(open(&folder, 7).unwrap().root().sources[0].id, "a");
+        assert_eq!(open(&folder, 7).unwrap().root().campaigns[0].id, "a");
         assert!(open(&folder, 8).is_err(), "it belongs to another catalog");
 
         let whole = std::fs::read(folder.join(NAME)).unwrap();

@@ -6,5 +6,6 @@ mod control;
 mod input;
 mod output;
 pub mod replay;
+mod report;
 
 pub use commands::Cli;

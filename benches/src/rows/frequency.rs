@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 
 use crate::Settings;
 use crate::peers::redis;
-use crate::process::{Cpus, output_of, resident_bytes};
+use crate::process::{own_child, resident_bytes};
 use crate::results::{Figure, Results, Target, grouped, interleave, median};
 use crate::workload::device_id;
 
@@ -29,10 +29,7 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
         || (0..ENTRIES_PER_USER).flat_map(|campaign| devices(REDIS_USERS).map(move |id| (id, 100_000 + campaign)));
     let bytes = interleave(settings.rounds, 3, |arm| {
         let (bytes, users) = match arm {
-            0 => {
-                let mut child = Cpus::Server.command(std::env::current_exe()?)?;
-                (output_of(child.args(["fill-users", &USERS.to_string()]))?.trim().parse()?, USERS)
-            }
+            0 => (own_child(&["fill-users", &USERS.to_string()])?, USERS),
             1 => (
                 redis::bytes_gained(counts().map(|(id, campaign)| format!("HINCRBY {id} c{campaign}:20270102 1")))?,
                 REDIS_USERS,

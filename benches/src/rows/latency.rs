@@ -6,7 +6,6 @@ use std::time::Duration;
 use adshard::replay::{self, Length, Plan, Report};
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use rand::seq::IndexedRandom;
 
 use super::serving::{compare, small_workload};
 use crate::Settings;
@@ -49,12 +48,10 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
 }
 
 fn send(traffic: &Traffic, target: SocketAddr, rate: f64) -> Result<Report> {
-    let (count, rng) = ((rate / f64::from(ROUNDS_PER_SECOND)) as usize, &mut rand::rng());
-    let request = |(body, device)| (0, format!(r#"{{"device": {{"id": "{device}"}}, {body}"#).into());
-    let pairs = std::iter::from_fn(|| traffic.bodies.choose(rng).zip(traffic.devices.choose(rng)));
+    let count = (rate / f64::from(ROUNDS_PER_SECOND)) as usize;
     let plan = Plan {
         targets: vec![target],
-        requests: pairs.take(count).map(request).collect(),
+        requests: (0..count).map(|_| (0, traffic.random_request().into())).collect(),
         length: Length::Requests(count as u64),
         rate: Some(rate),
         impressions: 0.0,

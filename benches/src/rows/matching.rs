@@ -72,7 +72,7 @@ fn matching(
         ours(checked, &mut entries);
         theirs(checked, &mut expected);
         let mut found: Vec<u32> =
-            entries.iter().map(|&at| root.sources[at as usize].id[1..].parse()).collect::<Result<_, _>>()?;
+            entries.iter().map(|&at| root.campaigns[at as usize].id[1..].parse()).collect::<Result<_, _>>()?;
         found.sort_unstable();
         expected.sort_unstable();
         ensure!(found == expected, "the index and a-tree disagree on request {checked}");

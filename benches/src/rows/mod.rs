@@ -1,6 +1,9 @@
 //! The rows of the result table.
 
+pub(crate) mod events;
 pub(crate) mod frequency;
 pub(crate) mod latency;
 pub(crate) mod matching;
+pub(crate) mod pacing;
+pub(crate) mod restart;
 pub(crate) mod serving;

@@ -26,7 +26,13 @@ pub(crate) fn compare(settings: Settings, arms: &[&dyn Fn() -> Result<Cost>]) ->
     Ok(costs.iter().map(|costs| Cost::median(&costs[1..])).collect())
 }
 
-fn cpu_figure(work: String, ours: Cost, (peer, theirs): (&str, Cost), target: Target, note: String) -> Figure {
+pub(crate) fn cpu_figure(
+    work: String,
+    ours: Cost,
+    (peer, theirs): (&str, Cost),
+    target: Target,
+    note: String,
+) -> Figure {
     let result = (ours.cpu_micros / theirs.cpu_micros, "×");
     let (ours, peer) = (format!("{:.2} µs", ours.cpu_micros), format!("{peer}: {:.2} µs", theirs.cpu_micros));
     Figure { work, ours, peer, result, target, note }

@@ -45,6 +45,9 @@ fn obstacles(campaign: &Campaign<'_>, catalog: &Catalog<'_>, now: Second) -> Vec
         found
             .push(format!(": no one value of `{name}` meets all its conditions; correct them, or join them with `or`"));
     }
+    for limit in campaign.limits.iter().filter(|limit| limit.is_below(campaign.price.each)) {
+        found.push(format!(": the {limit} does not cover one event; raise it"));
+    }
     let cpm = campaign.price.effective_cpm();
     let slots = campaign.slots.iter().map(|&slot| &catalog.slots[slot as usize]);
     for slot in slots.filter(|slot| campaign.tier.is_subject_to_floors() && cpm < slot.floor_cpm) {

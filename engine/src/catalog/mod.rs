@@ -8,6 +8,8 @@ mod read;
 pub use document::{Format, MAX_CATALOG_BYTES};
 pub use fault::{Fault, Severity};
 
+use crate::budget::{Limit, Owner, Pacing};
+use crate::event::EventKind;
 use crate::frequency::Cap;
 use crate::money::Money;
 use crate::schedule::Schedule;
@@ -39,6 +41,8 @@ pub struct Catalog<'a> {
     pub calendar: Calendar,
     pub settings: Settings,
     pub schema: Schema,
+    /// Those that are declared, with their budgets and goals.
+    pub advertisers: Vec<(Owner, Vec<Limit>)>,
     pub slots: Vec<Slot<'a>>,
     pub campaigns: Vec<Campaign<'a>>,
 }
@@ -72,6 +76,7 @@ pub struct Slot<'a> {
 pub struct Campaign<'a> {
     at: Offset,
     pub id: &'a str,
+    pub advertiser: &'a str,
     pub category: Option<&'a str>,
     pub exclusive: bool,
     pub paused: bool,
@@ -84,6 +89,11 @@ pub struct Campaign<'a> {
     pub schedule: Schedule,
     /// Its own, its advertiser's and its category's.
     pub caps: Vec<Cap>,
+    /// Its own budgets and goals, and its advertiser's.
+    pub limits: Vec<Limit>,
+    pub pacing: Pacing,
+    /// Of the requests that a sponsorship could fill, in millionths.
+    pub share: Option<u32>,
     pub creatives: Vec<Creative<'a>>,
 }
 
@@ -105,19 +115,18 @@ impl Tier {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Price {
-    Cpm(Money),
-    Cpc { per_click: Money, clicks_per_million: u32 },
+pub struct Price {
+    /// The kind of event that is paid for.
+    pub billed: EventKind,
+    /// What one such event costs, in billionths.
+    pub each: u64,
+    pub clicks_per_million: u32,
 }
 
 impl Price {
     pub fn effective_cpm(self) -> Money {
-        match self {
-            Price::Cpm(cpm) => cpm,
-            Price::Cpc { per_click, clicks_per_million } => {
-                Money::from_nanos(per_click.nanos() * u128::from(clicks_per_million) / 1000)
-            }
-        }
+        let per_million = if self.billed == EventKind::Click { self.clicks_per_million } else { 1_000_000 };
+        Money::from_nanos(u128::from(self.each) * u128::from(per_million) / 1000)
     }
 }
 

@@ -4,7 +4,8 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::page::{Page, Refusal};
-use super::{Ad, Decider, resolve};
+use super::{Ad, Billing, Circumstances, Decider, resolve};
+use crate::budget::{Ledger, Shortfall};
 use crate::frequency::Record;
 use crate::reason::Reason;
 use crate::request::AdRequest;
@@ -45,42 +46,53 @@ pub struct Outcome {
     pub detail: String,
 }
 
+/// How things stand for the request. Explaining changes none of it.
+pub struct Standing<'a> {
+    /// `None` without a device ID.
+    pub user: Option<Record>,
+    pub ledger: &'a Ledger,
+    pub billing: Billing,
+    pub now: Second,
+}
+
 /// Covers every campaign of the catalog, or just the one named `only`.
 pub fn explain(
     snapshot: &Snapshot,
     request: &AdRequest<'_>,
-    mut user: Option<Record>,
+    Standing { mut user, mut ledger, billing, now }: Standing<'_>,
     only: Option<&str>,
-    now: Second,
     rng: &mut impl Rng,
 ) -> Result<Explanation, Unexplainable> {
     let root = snapshot.root();
     let mut decider = Decider::default();
     let mut warnings = decider.resolve(snapshot, request).warnings;
     let explainer = Explainer { snapshot, schema: root.schema(), request, facts: decider.facts.clone(), now };
-    let is_covered = |&entry: &u32| only.is_none_or(|id| root.sources[entry as usize].id == id);
+    let is_covered = |&entry: &u32| only.is_none_or(|id| root.campaigns[entry as usize].id == id);
     let entries: Vec<_> = (0..root.campaigns.len() as u32).filter(is_covered).collect();
     if let Some(id) = only.filter(|_| entries.is_empty()) {
-        let remedy = suggest(id, root.sources.iter().map(|source| source.id.as_str()), "check its ID");
+        let remedy = suggest(id, root.campaigns.iter().map(|campaign| campaign.id.as_str()), "check its ID");
         return Err(Unexplainable::UnknownCampaign { id: id.into(), remedy });
     }
     if entries.len() * request.slots.len() > MAX_OUTCOMES {
         return Err(Unexplainable::TooLarge);
     }
-    let mut page = Page::new(snapshot, user.as_mut(), now);
+    let mut page = Page::new(
+        snapshot,
+        Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now: snapshot.calendar().moment(now) },
+    );
     let mut slots = Vec::new();
     for (requested, wanted) in request.slots.iter().enumerate() {
         let mut campaigns = Vec::new();
         if let Some(position) = resolve::slot(root, wanted, &mut warnings) {
             let slot = &root.slots[position];
-            let before: Vec<_> = entries.iter().map(|&entry| explainer.obstacle(&page, position, entry)).collect();
+            let before: Vec<_> = entries.iter().map(|&entry| explainer.obstacle(&mut page, position, entry)).collect();
             decider.fill(&mut page, position, requested, wanted, rng);
             campaigns.extend(entries.iter().zip(before).map(|(&entry, obstacle)| {
                 let (reason, detail) = match obstacle {
                     Some((reason, detail)) => (Some(reason), detail),
                     None => explainer.fate(&page, slot, requested, entry),
                 };
-                Outcome { campaign: root.sources[entry as usize].id.to_string(), reason, detail }
+                Outcome { campaign: root.campaigns[entry as usize].id.to_string(), reason, detail }
             }));
         }
         slots.push(SlotExplanation { id: wanted.id.to_string(), campaigns });
@@ -98,7 +110,7 @@ struct Explainer<'a, 'r> {
 
 impl Explainer<'_, '_> {
     /// What keeps the campaign from competing for a slot that is about to be filled.
-    fn obstacle(&self, page: &Page<'_, '_>, position: usize, entry: u32) -> Option<(Reason, String)> {
+    fn obstacle(&self, page: &mut Page<'_, '_>, position: usize, entry: u32) -> Option<(Reason, String)> {
         let (slot, source) = (&page.root.slots[position], &page.root.sources[entry as usize]);
         if source.slots.binary_search(&(position as u32).into()).is_err() {
             return Some((Reason::NotBooked, format!("its `slots` do not include `{}`", slot.id)));
@@ -110,8 +122,17 @@ impl Explainer<'_, '_> {
                 obstacles.iter().map(|condition| self.failure(&source.targeting, condition)).collect();
             return Some((Reason::Targeting, failures.join("; ")));
         }
-        let refusal = page.admit(slot, entry).and(page.admit_slot(slot)).err()?;
-        Some((refusal.reason, self.detail(page, slot, entry, refusal)))
+        if let Err(refusal) = page.admit(slot, entry).and(page.admit_slot(slot)) {
+            return Some((refusal.reason, self.detail(page, slot, entry, refusal)));
+        }
+        Some(match page.fund(entry).err()? {
+            Shortfall::Reached(limit) => {
+                (Reason::BudgetReached, format!("the {limit} is used up, or held by ads whose events are awaited"))
+            }
+            Shortfall::AheadOfPace(limit) => {
+                (Reason::AheadOfPace, format!("the {limit} is being spread out, and is not behind"))
+            }
+        })
     }
 
     /// What became of a campaign that did compete.
@@ -121,11 +142,14 @@ impl Explainer<'_, '_> {
             let (cpm, currency) = (ad.campaign.effective_cpm.get(), &page.root.settings.currency);
             return (None, format!("creative `{}`, at an effective CPM of {cpm} {currency}", ad.creative.id));
         }
+        if page.outside_share.contains(&entry) {
+            return (Some(Reason::OutsideShare), "the draw for this request fell outside its `share`".into());
+        }
         // A winner may have shut it out, by its category or by using up a cap that they share.
         if let Err(refusal) = page.admit(slot, entry) {
             return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
         }
-        let id = |ad: &Ad<'_>| &page.root.sources[ad.entry as usize].id;
+        let id = |ad: &Ad<'_>| &page.root.campaigns[ad.entry as usize].id;
         let detail = match winners().next_back() {
             Some(last) if last.campaign.end_of_ties > entry => format!("`{}` ranks equal, and won the draw", id(last)),
             Some(last) => format!("`{}` ranks higher, by tier and then by effective CPM", id(last)),
@@ -169,6 +193,7 @@ impl Explainer<'_, '_> {
             (Reason::AlreadyInResponse, _) => "it serves in an earlier slot of this request".into(),
             (Reason::CategoryExclusion, _) => "an ad of its category is in the response, and one is exclusive".into(),
             (Reason::NoCreative, _) => "no creative has a weight above 0".into(),
+            (Reason::JournalFailing, _) => "its events could not be recorded; the server's log says why".into(),
             (Reason::Paused, _) => "it has `paused: true`".into(),
             _ => String::new(),
         }

@@ -7,17 +7,18 @@ mod resolve;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
-pub use explain::{Explanation, Outcome, SlotExplanation, Unexplainable, explain};
+pub use explain::{Explanation, Outcome, SlotExplanation, Standing, Unexplainable, explain};
 pub use resolve::Warnings;
 
-use crate::event::EventKind;
+use crate::budget::{Funds, Limit};
+use crate::event::{EventKind, Labels};
 use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
 use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedSlot};
 use crate::targeting::Fact;
-use crate::time::Second;
+use crate::time::{Moment, Second};
 use page::Page;
 
 /// A request whose attributes a [`Decider`] has just resolved.
@@ -27,10 +28,28 @@ pub struct Resolved<'s, 'r> {
     pub warnings: Warnings,
 }
 
+/// All that a decision depends on besides the request and the catalog.
+pub struct Circumstances<'a> {
+    /// `None` without a device ID.
+    pub user: Option<&'a mut Record>,
+    pub funds: &'a mut dyn Funds,
+    pub billing: Billing,
+    pub now: Moment,
+}
+
+/// Whether events can be recorded. While they cannot, only free ads are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Billing {
+    Open,
+    Stopped,
+}
+
 pub struct Decision<'s> {
     /// In the order of the request's slots, and best first within each.
     pub ads: SmallVec<[Ad<'s>; 2]>,
-    /// Until when the ads hold their caps.
+    /// Each known slot that was asked for, as its position in the snapshot, and whether it got an ad.
+    pub slots: SmallVec<[(u32, bool); 4]>,
+    /// Until when the ads hold their caps and budgets.
     pub held_until: Second,
     pub warnings: Warnings,
 }
@@ -53,6 +72,20 @@ impl<'s> Ad<'s> {
     pub fn caps_on(&self, kind: EventKind) -> SmallVec<[Cap; 4]> {
         self.caps().filter(|cap| cap.kind() == kind).copied().collect()
     }
+
+    pub fn limits_on(&self, kind: EventKind) -> SmallVec<[Limit; 2]> {
+        self.campaign.limits().iter().filter(|limit| limit.kind() == kind).copied().collect()
+    }
+
+    /// In billionths.
+    pub fn price_of(&self, kind: EventKind) -> u64 {
+        if self.campaign.is_billed_by_click == (kind == EventKind::Click) { self.campaign.price.to_native() } else { 0 }
+    }
+
+    pub fn labels(&self) -> Labels<'s> {
+        let Ad { slot, campaign, creative, .. } = *self;
+        Labels { campaign: &campaign.id, advertiser: &campaign.advertiser, creative: &creative.id, slot: &slot.id }
+    }
 }
 
 /// Memory that one decision after another can use.
@@ -65,21 +98,22 @@ pub struct Decider {
 }
 
 impl Decider {
-    /// Fills the request's slots in order, and reserves the ads' caps in `user`, which is `None` without a device ID.
+    /// Fills the request's slots in order, and reserves the ads' caps and budgets.
     pub fn decide<'s>(
         &mut self,
         Resolved { snapshot, slots, mut warnings }: Resolved<'s, '_>,
-        user: Option<&mut Record>,
-        now: Second,
+        circumstances: Circumstances<'_>,
         rng: &mut impl Rng,
     ) -> Decision<'s> {
-        let mut page = Page::new(snapshot, user, now);
+        let mut page = Page::new(snapshot, circumstances);
+        let mut outcomes = SmallVec::new();
         for (requested, wanted) in slots.iter().enumerate() {
             if let Some(slot) = resolve::slot(page.root, wanted, &mut warnings) {
                 self.fill(&mut page, slot, requested, wanted, rng);
+                outcomes.push((slot as u32, page.ads.last().is_some_and(|ad| ad.requested == requested)));
             }
         }
-        Decision { held_until: page.held_until(), ads: page.ads, warnings }
+        Decision { held_until: page.held_until(), ads: page.ads, slots: outcomes, warnings }
     }
 
     /// The campaigns booked on a requested slot whose targeting is true, as positions in the snapshot.
@@ -118,7 +152,9 @@ impl Decider {
         let mut matches = root.matcher.matches(slot, &self.terms, &mut self.search);
         let slot = &root.slots[slot];
         let mut vacancies = page.vacancies(slot, wanted.count);
+        let mut share_draw = None;
         self.ties.clear();
+        page.outside_share.clear();
         while vacancies > 0 && page.admit_slot(slot).is_ok() {
             if self.ties.is_empty() {
                 let Some(best) = matches.next() else { return };
@@ -130,7 +166,20 @@ impl Decider {
             }
             let drawn = if self.ties.len() == 1 { 0 } else { rng.random_range(0..self.ties.len()) };
             let entry = self.ties.swap_remove(drawn);
-            if page.admit(slot, entry).is_ok() {
+            if page.admit(slot, entry).is_err() {
+                continue;
+            }
+            if let Some(share) = root.campaigns[entry as usize].share.as_ref().map(|share| i64::from(share.to_native()))
+            {
+                // One draw for the slot, which the shares take up in turn. So they do not thin each other out.
+                let left = share_draw.get_or_insert_with(|| rng.random_range(0..1_000_000));
+                *left -= share;
+                if !(-share..0).contains(left) {
+                    page.outside_share.push(entry);
+                    continue;
+                }
+            }
+            if page.fund(entry).is_ok() {
                 page.place(slot, requested, entry, rng);
                 vacancies -= 1;
             }

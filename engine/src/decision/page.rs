@@ -5,13 +5,14 @@ use std::cell::OnceCell;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
-use super::Ad;
+use super::{Ad, Billing, Circumstances};
+use crate::budget::{ArchivedPacing, Demand, Funds, Plan, Shortfall};
 use crate::catalog::ArchivedCapsWithoutId;
 use crate::frequency::{Cap, Record};
 use crate::reason::Reason;
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot};
-use crate::time::{Calendar, Second};
+use crate::time::{Calendar, Moment, Second};
 
 /// No response has more ads than this, whatever its slots allow.
 const MAX_ADS: usize = 256;
@@ -19,9 +20,13 @@ const MAX_ADS: usize = 256;
 pub(super) struct Page<'s, 'u> {
     pub root: &'s ArchivedRoot,
     pub ads: SmallVec<[Ad<'s>; 2]>,
+    /// Sponsorships that could have filled the slot in hand, and whose share the request was not in.
+    pub outside_share: SmallVec<[u32; 2]>,
     pub user: Option<&'u mut Record>,
     calendar: &'s Calendar,
-    now: Second,
+    funds: &'u mut dyn Funds,
+    billing: Billing,
+    now: Moment,
     minute_of_week: OnceCell<u16>,
 }
 
@@ -38,14 +43,25 @@ impl From<Reason> for Refusal<'_> {
 }
 
 impl<'s, 'u> Page<'s, 'u> {
-    pub(super) fn new(snapshot: &'s Snapshot, user: Option<&'u mut Record>, now: Second) -> Page<'s, 'u> {
+    pub(super) fn new(snapshot: &'s Snapshot, circumstances: Circumstances<'u>) -> Page<'s, 'u> {
         let (root, calendar) = (snapshot.root(), snapshot.calendar());
-        Page { root, ads: SmallVec::new(), user, calendar, now, minute_of_week: OnceCell::new() }
+        let Circumstances { user, funds, billing, now } = circumstances;
+        Page {
+            root,
+            ads: SmallVec::new(),
+            outside_share: SmallVec::new(),
+            user,
+            calendar,
+            funds,
+            billing,
+            now,
+            minute_of_week: OnceCell::new(),
+        }
     }
 
     pub(super) fn held_until(&self) -> Second {
         // One more, because `now` may be the very end of its second.
-        self.now.plus(self.root.settings.hold_seconds.to_native() + 1)
+        self.now.second.plus(self.root.settings.hold_seconds.to_native() + 1)
     }
 
     /// How many of the `wanted` ads the slot may still take. Naming a slot twice does not double its limit.
@@ -63,11 +79,14 @@ impl<'s, 'u> Page<'s, 'u> {
         if campaign.paused {
             return Err(Reason::Paused.into());
         }
-        campaign
-            .schedule
-            .admit(self.now, || *self.minute_of_week.get_or_init(|| self.calendar.minute_of_week(self.now)))?;
+        campaign.schedule.admit(self.now.second, || {
+            *self.minute_of_week.get_or_init(|| self.calendar.minute_of_week(self.now.second))
+        })?;
         if campaign.is_subject_to_floors && campaign.effective_cpm.get() < slot.floor_cpm.get() {
             return Err(Reason::BelowFloor.into());
+        }
+        if self.billing == Billing::Stopped && campaign.price > 0 {
+            return Err(Reason::JournalFailing.into());
         }
         if self.ads.iter().any(|ad| ad.entry == entry) {
             return Err(Reason::AlreadyInResponse.into());
@@ -99,7 +118,24 @@ impl<'s, 'u> Page<'s, 'u> {
         Err(Refusal { reason, cap: Some(cap) })
     }
 
-    /// Adds a campaign that was just admitted, and reserves its caps.
+    /// Holds an admitted campaign's budgets. This comes last, because other shards see it at once.
+    pub(super) fn fund(&mut self, entry: u32) -> Result<(), Shortfall<'s>> {
+        let campaign = &self.root.campaigns[entry as usize];
+        if campaign.limits().is_empty() {
+            return Ok(());
+        }
+        let plan =
+            |is_front_loaded| Some(Plan { is_front_loaded, schedule: &campaign.schedule, calendar: self.calendar });
+        let plan = match campaign.pacing {
+            ArchivedPacing::Asap => None,
+            ArchivedPacing::Even => plan(false),
+            ArchivedPacing::FrontLoaded => plan(true),
+        };
+        let (limits, price) = (campaign.limits(), campaign.price.to_native());
+        self.funds.hold(&Demand { limits, price, plan, now: self.now, held_until: self.held_until() })
+    }
+
+    /// Adds a campaign that was just admitted and funded, and reserves its caps.
     pub(super) fn place(&mut self, slot: &'s ArchivedSlot, requested: usize, entry: u32, rng: &mut impl Rng) {
         let campaign = &self.root.campaigns[entry as usize];
         let ad = Ad { requested, entry, slot, campaign, creative: self.draw_creative(campaign, rng) };

@@ -1,14 +1,16 @@
 //! Impressions and clicks: their identity, their sealed tokens, and counting each once.
 
+mod entry;
 mod seen;
 mod token;
 
+pub use entry::{Entry, Event, Labels};
 pub use seen::SeenEvents;
 pub use token::{Claims, Keyring, SealingKey, Token};
 
 use crate::partition::Partition;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum EventKind {
     Impression,
     Click,
@@ -24,11 +26,11 @@ impl EventKind {
 }
 
 /// One owner's tenure of a partition. No epoch is used twice, so serial numbers can start again in each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Epoch(pub u32);
 
 /// Names one served ad. With an [`EventKind`] it names an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct AdId {
     pub partition: Partition,
     pub epoch: Epoch,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bytes::{Buf, BufMut};
 use roaring::RoaringBitmap;
 
 use super::{AdId, Epoch, EventKind};
@@ -38,6 +39,29 @@ impl SeenEvents {
 
     pub fn forget_expired(&mut self, now: Second) {
         self.runs.retain(|_, run| run.expires > now);
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.put_u32_le(self.runs.len() as u32);
+        for (&(epoch, number), run) in &self.runs {
+            out.put_u32_le(epoch.0);
+            out.put_u64_le(number);
+            out.put_u32_le(run.expires.0);
+            for serials in [&run.impressions, &run.clicks] {
+                serials.serialize_into(&mut *out).expect("writing to memory cannot fail");
+            }
+        }
+    }
+
+    pub fn read(bytes: &mut &[u8]) -> Option<SeenEvents> {
+        let count = bytes.try_get_u32_le().ok()?;
+        let run = |_| {
+            let key = (Epoch(bytes.try_get_u32_le().ok()?), bytes.try_get_u64_le().ok()?);
+            let expires = Second(bytes.try_get_u32_le().ok()?);
+            let mut serials = || RoaringBitmap::deserialize_from(&mut *bytes).ok();
+            Some((key, Run { expires, impressions: serials()?, clicks: serials()? }))
+        };
+        Some(SeenEvents { runs: (0..count).map(run).collect::<Option<_>>()? })
     }
 }
 

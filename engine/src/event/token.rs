@@ -8,11 +8,12 @@ use base64_simd::URL_SAFE_NO_PAD;
 use bytes::{Buf, BufMut};
 use rand::Rng;
 
-use super::{AdId, Epoch, EventKind};
+use super::{AdId, Epoch, EventKind, Labels};
+use crate::budget::Limit;
 use crate::device::UserKey;
 use crate::frequency::Cap;
 use crate::partition::Partition;
-use crate::time::Second;
+use crate::time::{Day, Second};
 
 const FORMAT_VERSION: u8 = 1;
 /// Nonces are random: a counter would tell every reader how many ads the publisher serves.
@@ -35,6 +36,12 @@ pub struct Claims<'a> {
     pub held_until: Second,
     /// The user, and the caps that the event counts against.
     pub counted: Option<(UserKey, &'a [Cap])>,
+    pub labels: Labels<'a>,
+    /// What the event costs, in billionths.
+    pub price: u64,
+    /// The budgets and goals that it counts towards, as they were on the day that the ad was served.
+    pub limits: &'a [Limit],
+    pub served: Day,
     /// Where a click goes. Empty for an impression.
     pub redirect: &'a str,
 }
@@ -113,6 +120,16 @@ impl<'a> Claims<'a> {
             }
             _ => bytes.put_u8(0),
         }
+        bytes.put_u64_le(self.price);
+        bytes.put_u16_le(self.served.0);
+        bytes.put_u8(self.limits.len() as u8);
+        bytes.put_slice(bytemuck::cast_slice(self.limits));
+        let Labels { campaign, advertiser, creative, slot } = self.labels;
+        for id in [campaign, advertiser, creative, slot] {
+            // An ID has no control characters.
+            bytes.put_slice(id.as_bytes());
+            bytes.put_u8(b'\n');
+        }
         bytes.put_slice(self.redirect.as_bytes());
     }
 
@@ -127,7 +144,13 @@ impl<'a> Claims<'a> {
                 Some((user, bytemuck::cast_slice(bytes.split_off(..usize::from(caps) * size_of::<Cap>())?)))
             }
         };
-        Some(Claims { ad, expires, held_until, counted, redirect: str::from_utf8(bytes).ok()? })
+        let (price, served) = (bytes.try_get_u64_le().ok()?, Day(bytes.try_get_u16_le().ok()?));
+        let limits = usize::from(bytes.try_get_u8().ok()?);
+        let limits = bytemuck::cast_slice(bytes.split_off(..limits * size_of::<Limit>())?);
+        let mut texts = str::from_utf8(bytes).ok()?.split('\n');
+        let labels =
+            Labels { campaign: texts.next()?, advertiser: texts.next()?, creative: texts.next()?, slot: texts.next()? };
+        Some(Claims { ad, expires, held_until, counted, labels, price, limits, served, redirect: texts.next()? })
     }
 }
 
@@ -137,6 +160,7 @@ mod tests {
     use rand::rngs::StdRng;
 
     use super::*;
+    use crate::budget::{Measure, Owner, Period};
     use crate::frequency::{Scope, Window};
 
     fn keyring(keys: &[(u8, u8)]) -> Keyring {
@@ -150,7 +174,10 @@ mod tests {
         for redirect in ["https://a.example/", "https://a.example/1", "https://a.example/12"] {
             let ad = AdId { partition, epoch: Epoch(3), serial: 1 << 40 };
             let counted = Some((UserKey([5; 12]), &caps[..]));
-            let claims = Claims { ad, expires: Second(20), held_until: Second(10), counted, redirect };
+            let labels = Labels { campaign: "a", advertiser: "b", creative: "c", slot: "d" };
+            let limits = &[Limit::of_events(Owner::campaign("a").meter(Measure::Clicks, Period::Daily), 5)];
+            let (expires, held_until, served) = (Second(20), Second(10), Day(3));
+            let claims = Claims { ad, expires, held_until, counted, labels, price: 7, limits, served, redirect };
             let (mut token, mut text) = (Token::default(), Vec::new());
             token.seal(&keys, EventKind::Click, &claims, &mut StdRng::seed_from_u64(1), &mut text);
 

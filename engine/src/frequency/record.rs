@@ -88,6 +88,31 @@ impl Record {
         confirmation
     }
 
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.entries)
+    }
+
+    pub(crate) fn set_bytes(&mut self, bytes: &[u8]) -> Option<()> {
+        self.entries.clear();
+        self.entries
+            .extend_from_slice(bytemuck::try_cast_slice(bytes).ok().filter(|all: &&[Entry]| all.len() <= MAX_ENTRIES)?);
+        Some(())
+    }
+
+    pub(crate) fn write_holds(&self, out: &mut Vec<u8>) {
+        self.entries
+            .iter()
+            .filter(|entry| entry.count & HELD != 0)
+            .for_each(|hold| out.extend(bytemuck::bytes_of(hold)));
+    }
+
+    /// Replaces, so that a hold that is kept over several restarts is still one.
+    pub(crate) fn replace_holds(&mut self, holds: &[u8]) {
+        self.entries.retain(|entry| entry.count & HELD == 0);
+        self.entries.extend_from_slice(bytemuck::cast_slice(holds));
+        self.entries.sort_by_key(|entry| order(entry.counter));
+    }
+
     #[inline]
     fn range(&self, cap: &Cap) -> Range<usize> {
         let start = self.entries.partition_point(|entry| order(entry.counter) < order(cap.counter));

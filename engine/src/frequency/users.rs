@@ -4,7 +4,7 @@ use super::directory::Directory;
 use super::record::{Entry, MAX_ENTRIES, Record};
 use super::shelves::{Header, Place, Shelves};
 use crate::device::{User, UserKey};
-use crate::partition::PARTITIONS;
+use crate::partition::{PARTITIONS, Partition};
 use crate::time::Second;
 
 /// Places are numbered in 29 bits, and the smallest record has 27 bytes.
@@ -30,6 +30,31 @@ impl Users {
             max_bytes: max_bytes.min(MAX_USER_BYTES),
             swept: Place::default(),
         }
+    }
+
+    /// What is stored already stays, even if it is more.
+    pub fn set_limit(&mut self, max_bytes: usize) {
+        self.max_bytes = max_bytes.min(MAX_USER_BYTES);
+    }
+
+    /// Calls `visit` with each user for whom something still counts.
+    pub(crate) fn for_each(&self, now: Second, mut visit: impl FnMut(User, &Record)) {
+        let mut record = Record::default();
+        for (header, entries) in self.shelves.places().map(|place| self.shelves.read(place)) {
+            record.entries.clear();
+            record.entries.extend(entries.iter().filter(|entry| entry.is_live(now)));
+            if let Some(partition) = Partition::new(header.partition).filter(|_| !record.entries.is_empty()) {
+                visit(User { partition, key: UserKey(header.key) }, &record);
+            }
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        for place in self.shelves.places() {
+            self.directories[usize::from(self.shelves.read(place).0.partition)] = Directory::default();
+        }
+        self.shelves.clear();
+        (self.count, self.directory_bytes) = (0, 0);
     }
 
     pub fn count(&self) -> usize {
@@ -144,7 +169,6 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::partition::Partition;
 
     #[test]
     fn it_agrees_with_a_plain_map_as_records_grow_shrink_and_go() {

@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use rkyv::rancor::{Panic, ResultExt};
 use rkyv::util::AlignedVec;
 
 use super::ALIGNMENT;
 use super::layout::{self, Root, slot_digest};
-use crate::catalog::{Campaign, Catalog, Content, Creative, Slot, Tier};
+use crate::budget::{Owner, PackedLimit};
+use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
+use crate::event::EventKind;
 use crate::frequency::Cap;
 use crate::index::Matcher;
 use crate::money::Money;
@@ -29,7 +31,10 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
     let mut ranked: Vec<_> = catalog.campaigns.iter().collect();
     ranked.sort_by_cached_key(|campaign| rank(campaign));
     let attributes = catalog.schema.attributes();
+    let (owners, owner_limits) = owners(&catalog);
     let root = Root {
+        owners,
+        owner_limits,
         timezone: catalog.calendar.name().into(),
         has_caps: has_caps(&catalog),
         attribute_names: names(attributes.iter().map(|attribute| Schema::digest(&attribute.name))),
@@ -92,15 +97,38 @@ fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
             paused: campaign.paused,
             is_subject_to_floors: campaign.tier.is_subject_to_floors(),
             caps: Cap::pack(&campaign.caps),
+            limits: limits(campaign),
+            price: campaign.price.each,
+            pacing: campaign.pacing,
+            share: campaign.share,
+            is_billed_by_click: campaign.price.billed == EventKind::Click,
+            id: campaign.id.into(),
+            advertiser: campaign.advertiser.into(),
             creatives: campaign.creatives.iter().filter(|c| c.weight > 0).map(|c| creative(campaign.id, c)).collect(),
         }));
     }
     compiled
 }
 
+fn limits(campaign: &Campaign<'_>) -> Vec<PackedLimit> {
+    let Price { billed, each, clicks_per_million } = campaign.price;
+    campaign.limits.iter().map(|limit| bytemuck::cast(limit.for_ads(billed, each, clicks_per_million))).collect()
+}
+
+fn owners(catalog: &Catalog<'_>) -> (NameTable, Vec<Vec<PackedLimit>>) {
+    let declared = catalog.advertisers.iter().map(|(owner, limits)| (*owner, limits.as_slice()));
+    let campaigns = catalog.campaigns.iter().map(|campaign| (Owner::campaign(campaign.id), campaign.limits.as_slice()));
+    let named = catalog.campaigns.iter().map(|campaign| (Owner::advertiser(campaign.advertiser), [].as_slice()));
+    let (mut known, mut positions, mut lists) = (HashSet::new(), Vec::new(), vec![Vec::new()]);
+    for (owner, limits) in declared.chain(campaigns).chain(named).filter(|(owner, _)| known.insert(*owner)) {
+        positions.push((owner.0, if limits.is_empty() { 0 } else { lists.len() as u32 }));
+        lists.extend((!limits.is_empty()).then(|| bytemuck::cast_slice(limits).to_vec()));
+    }
+    (NameTable::new(positions.into_iter()), lists)
+}
+
 fn source(campaign: &Campaign<'_>) -> layout::CampaignSource {
-    let (id, targeting) = (campaign.id.into(), campaign.targeting_text.into());
-    layout::CampaignSource { id, targeting, slots: campaign.slots.clone() }
+    layout::CampaignSource { targeting: campaign.targeting_text.into(), slots: campaign.slots.clone() }
 }
 
 fn creative(campaign: &str, creative: &Creative<'_>) -> layout::Creative {

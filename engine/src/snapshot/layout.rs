@@ -2,6 +2,7 @@
 
 use rkyv::{Archive, Serialize};
 
+use crate::budget::{Limit, MeterId, Owner, Pacing, PackedLimit};
 use crate::catalog::Settings;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
@@ -25,6 +26,10 @@ pub struct Root {
     /// Parallel to `campaigns`, and kept apart because no decision reads them.
     pub sources: Vec<CampaignSource>,
     pub matcher: Matcher,
+    /// For every campaign and advertiser, its position in `owner_limits`.
+    pub(super) owners: NameTable,
+    /// The first is empty, and is shared by all that have none.
+    pub(super) owner_limits: Vec<Vec<PackedLimit>>,
 }
 
 #[derive(Archive, Serialize)]
@@ -47,13 +52,21 @@ pub struct Campaign {
     pub paused: bool,
     pub is_subject_to_floors: bool,
     pub(super) caps: Vec<PackedCap>,
+    pub(super) limits: Vec<PackedLimit>,
+    /// What its billed event costs, in billionths.
+    pub price: u64,
+    pub pacing: Pacing,
+    /// In millionths.
+    pub share: Option<u32>,
+    pub is_billed_by_click: bool,
+    pub id: String,
+    pub advertiser: String,
     /// Only those with a weight.
     pub creatives: Vec<Creative>,
 }
 
 #[derive(Archive, Serialize)]
 pub struct CampaignSource {
-    pub id: String,
     pub targeting: String,
     /// Ascending.
     pub slots: Vec<u32>,
@@ -84,6 +97,12 @@ impl ArchivedRoot {
         self.attribute_names.get(Schema::digest(name)).map(AttributeId)
     }
 
+    /// The limit on a meter now. If its owner has left the catalog, that is the one in `when_served`.
+    pub fn limit(&self, owner: Owner, meter: MeterId, when_served: &[Limit]) -> Option<u128> {
+        let current = self.owners.get(owner.0).map(|at| bytemuck::cast_slice(&self.owner_limits[at as usize]));
+        current.unwrap_or(when_served).iter().find(|limit| limit.meter() == meter).map(Limit::amount)
+    }
+
     pub(crate) fn schema(&self) -> Schema {
         Schema::new(
             self.attributes.iter().map(|known| Attribute { name: known.name.to_string(), kind: known.kind.get() }),
@@ -98,6 +117,10 @@ impl ArchivedSlot {
 }
 
 impl ArchivedCampaign {
+    pub(crate) fn limits(&self) -> &[Limit] {
+        bytemuck::cast_slice(&self.limits)
+    }
+
     pub(crate) fn caps(&self) -> &[Cap] {
         Cap::unpack(&self.caps)
     }

@@ -1,6 +1,5 @@
 //! Frequency caps: windows, scopes, holds and memory.
 
-use adshard_engine::catalog::Format;
 use adshard_engine::device::{DeviceId, Salt};
 use adshard_engine::event::EventKind::{Click, Impression};
 use adshard_engine::frequency::{Cap, Confirmation, Record, Scope, Users, Window};
@@ -8,7 +7,7 @@ use adshard_engine::time::{Calendar, Second};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::fixture::{World, at, catalog, snapshot};
+use crate::fixture::{World, at};
 
 /// Times are in Vienna, in winter. After ads at the `shown` times, the cap holds until `free`.
 #[track_caller]
@@ -116,8 +115,7 @@ fn two_caps_on_one_window_count_an_event_once() {
 fn counts_survive_recompiling_and_a_new_limit() {
     let mut world = World::new("", &[("x", "caps: {impressions: 1, per: day}")]);
     world.show("a");
-    let edited = catalog("", &[("new", "slots: b, price: {cpm: 9}"), ("x", "caps: {impressions: 2, per: day}")]);
-    world.snapshot = snapshot(&edited, Format::Yaml);
+    world.publish("", &[("new", "slots: b, price: {cpm: 9}"), ("x", "caps: {impressions: 2, per: day}")]);
     assert_eq!([world.show("a"), world.show("a")], ["x", ""]);
 }
 

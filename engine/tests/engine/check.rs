@@ -73,6 +73,10 @@ fn a_rule_that_could_not_take_effect_is_an_error() {
         ("price: {cpm: 1, cpc: 1}", "exactly one of `cpm`, `cpc`"),
         ("price: {cpm: 1, click_rate: 0.1}", "ranks a `cpc` price only"),
         ("price: {cpm: 1.0000001}", "more than 6 decimals"),
+        ("price: {cpc: 1e11}", "a price is at most"),
+        ("goal: {impressions: '1,000'}", "no separators"),
+        ("tier: guaranteed, goal: {impressions: 5}", "there is nothing to pace"),
+        ("share: 20%", "only a sponsorship"),
         ("exclusive: true", "add `category`"),
         ("tier: house, tier: house", "`tier` is given twice"),
         ("start: 2027-02-01, end: 2027-01-31", "`end` is not after `start`"),
@@ -103,6 +107,7 @@ fn a_campaign_that_can_never_serve_is_warned_of() {
         ("end: 2027-01-05", "warning: campaign `x` can never serve: it ended at 2027-01-06"),
         ("end: 2027-01-08, dayparts: {days: weekend}", "none of its dayparts"),
         ("slots: []", "it has no slot"),
+        ("budget: {daily: 0.0009}", "the campaign's daily budget of 0.0009 does not cover one event"),
         ("creatives: {id: a, weight: 0, landing_url: 'http://x.example'}", "no creative with a weight"),
         ("targeting: 'tag in [a, b] and not (tag = a or tag = b)'", "no one value of `tag`"),
         ("targeting: 'os = ios and os = android or age > 30 and age < 31'", "no one value of `os`"),
@@ -145,14 +150,14 @@ fn a_file_that_cannot_be_read_says_where() {
 #[test]
 fn json_and_yaml_compile_to_the_same_bytes() {
     let json = r#"{"attributes": {"app": "version"}, "slots": [{"id": 7, "floor_cpm": 1e-2}], "campaigns": [
-        {"id": "no", "advertiser": "\u00e4", "slots": [7], "price": {"cpm": 9007199254740993.10}, "targeting": "app = 9.10",
+        {"id": "no", "advertiser": "\u00e4", "slots": [7], "price": {"cpm": 9007199254.740993}, "targeting": "app = 9.10",
          "end": null, "exclusive": false, "creatives": [{"id": 1, "title": "a\"b", "landing_url": "https://x.example/ä"}]}]}"#;
     let yaml = "
         attributes: {app: Version}
         slots: [{id: '7', floor_cpm: 0.010}]
         campaigns:
           -
-          - {id: no, advertiser: ä, slots: 7, price: {cpm: '9007199254740993.1'}, targeting: app = 9.10,
+          - {id: no, advertiser: ä, slots: 7, price: {cpm: '9007199254.7409930'}, targeting: app = 9.10,
              creatives: {id: '1', title: 'a\"b', landing_url: https://x.example/ä}}";
     let bytes = |text, format| check(text, format, at("2027-01-06T12:00Z"), compile).value.unwrap().as_ref().to_vec();
     assert_eq!(bytes(json, Format::Json), bytes(yaml, Format::Yaml));

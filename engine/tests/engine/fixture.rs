@@ -1,14 +1,17 @@
 //! A catalog, one user and a clock.
 
+use std::sync::Arc;
+
+use adshard_engine::budget::{Charge, Ledger, Limit, Wallet};
 use adshard_engine::catalog::{Format, check};
-use adshard_engine::decision::{Decider, Outcome, explain};
+use adshard_engine::decision::{Billing, Circumstances, Decider, Outcome, Standing, explain};
 use adshard_engine::device::{User, UserKey};
-use adshard_engine::event::EventKind;
+use adshard_engine::event::{EventKind, Labels};
 use adshard_engine::frequency::{Cap, Confirmation, Record, Users};
 use adshard_engine::partition::Partition;
 use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
 use adshard_engine::snapshot::{Snapshot, compile};
-use adshard_engine::time::Second;
+use adshard_engine::time::{Day, Second};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
@@ -57,6 +60,10 @@ pub(crate) struct Served {
     pub creative: String,
     caps: Vec<Cap>,
     held_until: Second,
+    advertiser: String,
+    /// For the impression and for the click.
+    bills: [(u64, Vec<Limit>); 2],
+    day: Day,
 }
 
 pub(crate) struct World {
@@ -64,13 +71,23 @@ pub(crate) struct World {
     pub now: Second,
     pub has_device_id: bool,
     pub users: Users,
+    pub ledger: Arc<Ledger>,
+    /// Two shards, of which `shard` gets the traffic.
+    pub wallets: [Wallet; 2],
+    pub shard: usize,
+    pub billing: Billing,
     decider: Decider,
     rng: StdRng,
 }
 
 impl World {
     pub(crate) fn new(top: &str, campaigns: &[(&str, &str)]) -> World {
+        let ledger = Arc::<Ledger>::default();
         World {
+            wallets: [(); 2].map(|()| Wallet::new(ledger.clone(), 2)),
+            ledger,
+            shard: 0,
+            billing: Billing::Open,
             snapshot: snapshot(&catalog(top, campaigns), Format::Yaml),
             now: at("2027-01-06T12:00:00Z"),
             has_device_id: true,
@@ -90,14 +107,20 @@ impl World {
         let mut record = self.record();
         let request = request(words);
         let resolved = self.decider.resolve(&self.snapshot, &request);
-        let decision =
-            self.decider.decide(resolved, self.has_device_id.then_some(&mut record), self.now, &mut self.rng);
+        let (funds, now) = (&mut self.wallets[self.shard], self.snapshot.calendar().moment(self.now));
+        let circumstances =
+            Circumstances { user: self.has_device_id.then_some(&mut record), funds, billing: self.billing, now };
+        let decision = self.decider.decide(resolved, circumstances, &mut self.rng);
         self.users.store(user(), &record);
         let served = decision.ads.iter().map(|ad| Served {
-            campaign: self.snapshot.root().sources[ad.entry as usize].id.to_string(),
+            campaign: self.snapshot.root().campaigns[ad.entry as usize].id.to_string(),
             creative: ad.creative.id.to_string(),
             caps: ad.caps().copied().collect(),
             held_until: decision.held_until,
+            advertiser: ad.labels().advertiser.into(),
+            bills: [EventKind::Impression, EventKind::Click]
+                .map(|kind| (ad.price_of(kind), ad.limits_on(kind).to_vec())),
+            day: now.day(),
         });
         served.collect()
     }
@@ -110,10 +133,26 @@ impl World {
         confirmation
     }
 
+    /// Returns whether the event was billed.
+    pub(crate) fn bill(&mut self, ad: &Served, kind: EventKind) -> bool {
+        let (wallet, (price, limits)) = (&mut self.wallets[self.shard], &ad.bills[kind as usize]);
+        let labels = Labels { campaign: &ad.campaign, advertiser: &ad.advertiser, creative: &ad.creative, slot: "a" };
+        let charge = Charge::new(labels, kind, *price, self.snapshot.calendar().moment(self.now));
+        let is_billed = wallet.bill(&charge, |owner, meter| self.snapshot.root().limit(owner, meter, limits));
+        wallet.release(limits, ad.day, ad.held_until, self.now);
+        is_billed
+    }
+
+    pub(crate) fn publish(&mut self, top: &str, campaigns: &[(&str, &str)]) {
+        self.snapshot = snapshot(&catalog(top, campaigns), Format::Yaml);
+        self.wallets.iter_mut().for_each(Wallet::return_leases);
+    }
+
     /// Serves and fires the impressions. Returns the campaigns, with spaces between.
     pub(crate) fn show(&mut self, words: &str) -> String {
         let served = self.serve(words);
         served.iter().for_each(|ad| assert_eq!(self.fire(ad, EventKind::Impression), Confirmation::WithinCaps));
+        served.iter().for_each(|ad| assert!(self.bill(ad, EventKind::Impression)));
         served.into_iter().map(|ad| ad.campaign).collect::<Vec<_>>().join(" ")
     }
 
@@ -125,7 +164,8 @@ impl World {
     /// For each slot.
     pub(crate) fn explain(&mut self, words: &str) -> Vec<Vec<Outcome>> {
         let user = self.has_device_id.then(|| self.record());
-        let explanation = explain(&self.snapshot, &request(words), user, None, self.now, &mut self.rng).unwrap();
+        let standing = Standing { user, ledger: &self.ledger, billing: self.billing, now: self.now };
+        let explanation = explain(&self.snapshot, &request(words), standing, None, &mut self.rng).unwrap();
         explanation.slots.into_iter().map(|slot| slot.campaigns).collect()
     }
 }

@@ -1,9 +1,11 @@
 //! The engine through its public interface, on virtual time.
 
+mod budgets;
 mod caps;
 mod check;
 mod decisions;
 mod explain;
 mod fixture;
 mod index;
+mod pacing;
 mod targeting;

@@ -80,6 +80,9 @@ Ask for two ads. winter_sale is capped at 3 a day, so the fourth answer differs:
 See why each campaign does or does not serve:
   {adshard} explain --data {data} '{EXAMPLE}'
 
+See the money:
+  {adshard} report --data {data} --by campaign
+
 Watch the shards:
   {adshard} shard list --data {data}
 

@@ -34,6 +34,7 @@ campaigns:
     category: shoes
     slots: [home_feed]
     price: { cpc: "0.30" }
+    budget: { daily: "20" }
     targeting: interest = running
     creatives:
       - { id: trail, title: Made for mud, landing_url: "https://summit.example.com/trail" }
@@ -53,6 +54,7 @@ campaigns:
     advertiser: wander
     slots: [home_feed, article_banner]
     price: { cpm: "2.10" }
+    goal: { impressions: 200000 }
     targeting: interest in [travel, music] or country != us
     creatives:
       - { id: lisbon, title: Three days in Lisbon, landing_url: "https://wander.example.com/lisbon" }

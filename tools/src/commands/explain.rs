@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use adshard_engine::decision::{self, Explanation, Outcome, SlotExplanation};
+use adshard_engine::budget::Ledger;
+use adshard_engine::decision::{self, Billing, Explanation, Outcome, SlotExplanation, Standing};
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
 use adshard_net::ads;
@@ -22,7 +23,7 @@ const ROWS_PER_OUTCOME: usize = 20;
 pub(super) struct Args {
     /// The JSON of an ad request, a file with one, or - for standard input
     request: String,
-    /// Explain against this file, for a user who has seen nothing, and not against the running server
+    /// Explain against this file, for a user who has seen nothing and with no spend, and not against the running server
     #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "admin"])]
     catalog: Option<PathBuf>,
     /// With --catalog: the time of the request, such as 2027-01-31T18:00+01:00 [default: now]
@@ -45,7 +46,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let explanation = match args.catalog {
         Some(path) => {
             let (user, now) = (request.device().map(|_| Record::default()), args.at.unwrap_or_else(Timestamp::now));
-            decision::explain(&input::load_snapshot(&path)?, &request, user, campaign, now.into(), &mut rand::rng())?
+            let standing = Standing { user, ledger: &Ledger::default(), billing: Billing::Open, now: now.into() };
+            decision::explain(&input::load_snapshot(&path)?, &request, standing, campaign, &mut rand::rng())?
         }
         None => args.server.client()?.post(api::EXPLAIN, campaign.map(|id| ("campaign", id)), &body)?,
     };

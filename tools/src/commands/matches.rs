@@ -23,7 +23,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let (root, file) = (snapshot.root(), args.requests.display());
     let (mut decider, mut out, mut unreadable) = (Decider::default(), BufWriter::new(io::stdout().lock()), 0);
     // Sorted and quoted once, so that each line only sorts numbers.
-    let mut by_id: Vec<_> = root.sources.iter().map(|source| source.id.as_str()).zip(0..).collect();
+    let mut by_id: Vec<_> = root.campaigns.iter().map(|campaign| campaign.id.as_str()).zip(0..).collect();
     by_id.sort_unstable();
     let quoted: Vec<_> = by_id.iter().map(|&(id, _)| serde_json::Value::from(id).to_string()).collect();
     let mut places = vec![0_u32; by_id.len()];

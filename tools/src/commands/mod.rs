@@ -2,10 +2,12 @@
 
 mod check;
 mod demo;
+mod events;
 mod explain;
 mod matches;
 mod publish;
 mod replay;
+mod report;
 mod serve;
 mod shard;
 
@@ -26,6 +28,10 @@ enum Command {
     Serve(serve::Args),
     /// Put a catalog live on the running server
     Publish(publish::Args),
+    /// Report ads served, impressions, clicks and spend
+    Report(report::Args),
+    /// Print every impression and click that the journal still has, as JSON lines
+    Events(events::Args),
     /// Say why each campaign does or does not serve for one request
     Explain(explain::Args),
     /// List the campaigns whose slots and targeting match each request in a file
@@ -44,6 +50,8 @@ impl Cli {
             Command::Check(args) => check::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Publish(args) => publish::run(args),
+            Command::Report(args) => report::run(args),
+            Command::Events(args) => events::run(args),
             Command::Explain(args) => explain::run(args),
             Command::Match(args) => matches::run(args),
             Command::Replay(args) => replay::run(args),

@@ -26,7 +26,7 @@ pub(super) struct Args {
     /// Imported if it has changed since it was last imported. Without it, the newest stored version is served
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
-    /// Where keys, catalog versions and the admin token are kept
+    /// Where the journal, reports, catalog versions and keys are kept
     #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
     #[command(flatten)]
@@ -43,6 +43,9 @@ pub(super) struct Args {
     /// Memory for frequency counts, for each shard
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = user_memory)]
     user_memory: usize,
+    /// How long the journal is kept after it is in the reports and the checkpoint
+    #[arg(long, value_name = "TIME", default_value = "72h", value_parser = input::duration)]
+    journal_retention: Duration,
     /// Open connections, for each shard [default: 16384, or what the limit on open files allows]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     max_connections: Option<usize>,
@@ -113,7 +116,14 @@ impl Args {
             limits: Limits { connections, idle: self.idle_timeout, request: self.request_timeout },
             user_bytes: self.user_memory,
         };
-        control::serve(self.catalog.as_deref(), &DataFolder::at(self.data), self.ports.admin, &options, serving)
+        control::serve(
+            self.catalog.as_deref(),
+            &DataFolder::at(self.data),
+            self.ports.admin,
+            self.journal_retention,
+            &options,
+            serving,
+        )
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use adshard_engine::catalog::MAX_CATALOG_BYTES;
-use adshard_engine::decision::{self, Explanation};
+use adshard_engine::decision::{self, Explanation, Standing};
+use adshard_engine::device::DeviceId;
 use adshard_engine::partition::Partition;
 use adshard_net::server::{MAX_BODY_BYTES, MAX_HEAD_BYTES};
 use adshard_net::{ads, ports};
@@ -36,6 +37,7 @@ const ACCEPT_BACK_OFF: Duration = Duration::from_millis(50);
 pub(super) async fn serve(listener: std::net::TcpListener, token: String, control: Arc<Control>) -> anyhow::Result<()> {
     let routes = Router::new()
         .route(api::SHARDS, get(shards))
+        .route(api::REPORT, get(report))
         .route(api::ROUTING, get(routing))
         .route(api::CATALOG, post(publish).layer(DefaultBodyLimit::max(MAX_CATALOG_BYTES)))
         .route(api::EXPLAIN, post(explain).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)));
@@ -104,6 +106,13 @@ async fn routing(State(control): State<Arc<Control>>) -> Json<Routing> {
     Json(Routing { shared, shards, owners })
 }
 
+async fn report(
+    State(control): State<Arc<Control>>,
+    Query(query): Query<crate::report::Query>,
+) -> Result<Response, Refusal> {
+    spawn_blocking(move || Ok(Json(query.run(&control.folder)?.to_json()).into_response())).await?
+}
+
 #[derive(Deserialize)]
 struct PublishQuery {
     name: Option<String>,
@@ -145,15 +154,13 @@ async fn explain(
     Query(query): Query<ExplainQuery>,
     body: Bytes,
 ) -> Result<Json<Explanation>, Refusal> {
-    let user = match ads::read_request(&body).map_err(Refusal::bad_request)?.device() {
-        Some(device) => Some(control.fleet.record_of(&device).await?),
-        None => None,
-    };
+    let device = ads::read_request(&body).map_err(Refusal::bad_request)?.device_id;
+    let (user, billing) = control.fleet.inspect(DeviceId::new(&device)).await?;
     let snapshot = control.live.borrow().snapshot.clone();
     spawn_blocking(move || {
         let (request, now) = (ads::read_request(&body)?, SystemTime::now().into());
-        let explanation =
-            decision::explain(&snapshot, &request, user, query.campaign.as_deref(), now, &mut rand::rng());
+        let standing = Standing { user, ledger: &control.ledger, billing, now };
+        let explanation = decision::explain(&snapshot, &request, standing, query.campaign.as_deref(), &mut rand::rng());
         explanation.map(Json).map_err(Refusal::bad_request)
     })
     .await?

@@ -10,6 +10,7 @@ pub(crate) const PREFIX: &str = "/api/v1";
 pub(crate) const SHARDS: &str = "/shards";
 pub(crate) const ROUTING: &str = "/routing";
 pub(crate) const CATALOG: &str = "/catalog";
+pub(crate) const REPORT: &str = "/report";
 pub(crate) const EXPLAIN: &str = "/explain";
 
 #[derive(Serialize, Deserialize)]

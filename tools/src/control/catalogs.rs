@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use adshard_engine::catalog::Checked;
-use adshard_engine::snapshot::{Snapshot, compile};
+use adshard_engine::budget::Ledger;
+use adshard_engine::catalog::{Checked, Fault, Severity};
+use adshard_engine::snapshot::{Compiled, Snapshot, compile};
 use adshard_shards::Live;
 use adshard_storage::{CatalogSource, CatalogStore, CatalogVersion, DataFolder, Origin, snapshot_file};
 use anyhow::{Context, Result};
@@ -15,11 +16,12 @@ use crate::{input, output};
 pub(super) struct Catalogs {
     folder: DataFolder,
     pub store: CatalogStore,
+    pub ledger: Arc<Ledger>,
 }
 
 impl Catalogs {
-    pub(super) fn open(folder: &DataFolder) -> Result<Catalogs> {
-        Ok(Catalogs { folder: folder.clone(), store: CatalogStore::open(folder)? })
+    pub(super) fn open(folder: &DataFolder, ledger: Arc<Ledger>) -> Result<Catalogs> {
+        Ok(Catalogs { folder: folder.clone(), store: CatalogStore::open(folder)?, ledger })
     }
 
     /// The version to start with: `file` if it has changed since it was last imported, and otherwise the newest.
@@ -57,12 +59,22 @@ impl Catalogs {
 
     /// Stores a new version, unless the catalog has an error.
     pub(super) fn add(&self, source: &CatalogSource, origin: Origin) -> Result<Checked<Live>> {
-        let Checked { value, faults } = self.compile(source)?;
-        let store = |snapshot| {
-            let version = self.store.add(source, origin, SystemTime::now().into())?.number;
-            anyhow::Ok(Live { version, snapshot: Arc::new(snapshot) })
-        };
-        Ok(Checked { value: value.map(store).transpose()?, faults })
+        let Checked { value, mut faults } =
+            input::check(source, |catalog| (catalog.settings.currency.clone(), compile(catalog)));
+        let Some((currency, compiled)) = value else { return Ok(Checked { value: None, faults }) };
+        if let Some(newest) =
+            self.store.newest()?.filter(|newest| newest.currency != currency && self.ledger.has_billed_money())
+        {
+            let billed = newest.currency;
+            let message = format!(
+                "`currency` is {currency}, but spend here is in {billed}; keep {billed}, or use a new data folder"
+            );
+            faults.push(Fault { severity: Severity::Error, line: 1, column: 1, message });
+            return Ok(Checked { value: None, faults });
+        }
+        let snapshot = Arc::new(self.map(compiled, source.digest())?);
+        let version = self.store.add(source, &currency, origin, SystemTime::now().into())?.number;
+        Ok(Checked { value: Some(Live { version, snapshot }), faults })
     }
 
     /// A snapshot is only ever a product of its catalog, so one that is refused can be made again.
@@ -70,18 +82,14 @@ impl Catalogs {
         let snapshot = snapshot_file::open(&self.folder, version.digest).or_else(|refusal| {
             tracing::warn!("the snapshot is refused, and version {} is compiled again: {refusal}", version.number);
             let source = source.map_or_else(|| self.store.source(version), Ok)?;
-            output::accept(&self.store.path_of(version), self.compile(&source)?)
+            self.map(output::accept(&self.store.path_of(version), input::check(&source, compile))?, version.digest)
         })?;
         Ok(Live { version: version.number, snapshot: Arc::new(snapshot) })
     }
 
-    fn compile(&self, source: &CatalogSource) -> Result<Checked<Snapshot>> {
-        let Checked { value, faults } = input::check(source, compile);
-        let map = |compiled| {
-            let digest = source.digest();
-            snapshot_file::write(&self.folder, &compiled, digest)?;
-            snapshot_file::open(&self.folder, digest)
-        };
-        Ok(Checked { value: value.map(map).transpose()?, faults })
+    fn map(&self, compiled: Compiled, catalog_digest: u64) -> Result<Snapshot> {
+        snapshot_file::write(&self.folder, &compiled, catalog_digest)?;
+        drop(compiled);
+        Ok(snapshot_file::open(&self.folder, catalog_digest)?)
     }
 }

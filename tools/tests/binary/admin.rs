@@ -13,8 +13,15 @@ fn nothing_answers_without_the_token() {
             .send(&format!("GET {path} HTTP/1.1\r\nAuthorization: {authorization}\r\n\r\n"))
             .status
     };
-    for path in ["/api/v1/shards", "/api/v1/routing", "/api/v1/catalog", "/api/v1/explain", "/api/v1/other", "/metrics"]
-    {
+    for path in [
+        "/api/v1/shards",
+        "/api/v1/routing",
+        "/api/v1/catalog",
+        "/api/v1/explain",
+        "/api/v1/report",
+        "/api/v1/other",
+        "/metrics",
+    ] {
         for authorization in ["", "Bearer", "Bearer wrong", token.trim(), &format!("Bearer {}", &token[..20])] {
             assert_eq!(status(path, authorization), 401, "{path} {authorization}");
         }

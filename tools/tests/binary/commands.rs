@@ -55,7 +55,7 @@ fn match_looks_only_at_slots_and_targeting_and_keeps_its_lines_in_step() {
 fn match_agrees_with_the_reference_workload() {
     let (folder, script) =
         (Folder::with_catalog(""), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/workload.py"));
-    for options in ["--campaigns 1000", "--campaigns 5000 --slots 1 --missing 0.3 --seed 2"] {
+    for options in ["--campaigns 1000 --capped", "--campaigns 5000 --slots 1 --missing 0.3 --seed 2"] {
         let mut python = Command::new("python3");
         python
             .arg(&script)

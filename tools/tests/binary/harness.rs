@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use adshard_engine::device::DeviceId;
 use adshard_engine::partition::PartitionTable;
 use adshard_storage::{DataFolder, ServerAddresses};
 use rustix::process::{Pid, Signal, kill_process};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -44,6 +46,18 @@ pub(crate) fn wait_for<T>(mut condition: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < PATIENCE, "the condition never came true");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Makes a system call fail in the command's process.
+pub(crate) fn refuse(command: &mut Command, system_call: i64, error: i32) {
+    let (refused, architecture) = ([(system_call, Vec::new())].into(), std::env::consts::ARCH.try_into().unwrap());
+    let filter = SeccompFilter::new(refused, SeccompAction::Allow, SeccompAction::Errno(error as u32), architecture);
+    let filter: BpfProgram = filter.unwrap().try_into().unwrap();
+    #[expect(unsafe_code)]
+    // SAFETY: applying a ready filter is two system calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error()))
+    };
 }
 
 pub(crate) struct Folder(TempDir);
@@ -95,6 +109,26 @@ impl Folder {
             "{arguments}: {}: {stderr}",
             output.status
         );
+    }
+
+    /// These columns of the report by campaign.
+    #[track_caller]
+    pub(crate) fn report(&self, columns: &[&str]) -> Value {
+        let rows = self.json("report --data data --by campaign");
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .map(|row| Value::from_iter(columns.iter().map(|&column| row[column].clone())))
+            .collect()
+    }
+
+    /// Relative to the folder, oldest first.
+    pub(crate) fn segments(&self) -> Vec<String> {
+        let files = std::fs::read_dir(self.path("data/journal")).unwrap();
+        let mut names: Vec<_> =
+            files.map(|file| format!("data/journal/{}", file.unwrap().file_name().display())).collect();
+        names.sort();
+        names
     }
 
     pub(crate) fn serve_command(&self, options: &str) -> Command {
@@ -154,6 +188,13 @@ impl Server {
         self.folder
     }
 
+    /// With SIGTERM.
+    pub(crate) fn stop(mut self) -> Folder {
+        self.process.signal(Signal::TERM);
+        assert!(self.process.exit_status().success(), "{}", self.folder.read("log"));
+        self.folder
+    }
+
     pub(crate) fn port(&self, shard: usize) -> SocketAddr {
         adshard_net::ports::shard_address(self.shared, shard).unwrap()
     }
@@ -197,6 +238,11 @@ impl Reply {
 /// HTTP by hand, so that a test decides which connection and port each byte goes to.
 pub(crate) struct Connection(pub BufReader<TcpStream>);
 
+/// Only the path of `url` is used.
+pub(crate) fn get(url: &str) -> String {
+    format!("GET {} HTTP/1.1\r\nHost: test\r\n\r\n", adshard_net::event_url::without_base(url).unwrap_or(url))
+}
+
 pub(crate) fn post(path: &str, body: &str) -> String {
     format!("POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {}\r\n\r\n{body}", body.len())
 }
@@ -215,14 +261,18 @@ impl Connection {
 
     #[track_caller]
     pub(crate) fn reply(&mut self) -> Reply {
+        self.try_reply().expect("the connection was closed")
+    }
+
+    pub(crate) fn try_reply(&mut self) -> Option<Reply> {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            assert!(self.0.read_line(&mut head).unwrap() > 0, "the connection was closed");
+            self.0.read_line(&mut head).ok().filter(|&read| read > 0)?;
         }
         let mut reply = Reply { status: head[9..12].parse().unwrap(), head, body: String::new() };
         let length = reply.header("content-length").map_or(0, |length| length.parse().unwrap());
-        (&mut self.0).take(length).read_to_string(&mut reply.body).unwrap();
-        reply
+        let read = (&mut self.0).take(length).read_to_string(&mut reply.body).ok()?;
+        (read as u64 == length).then_some(reply)
     }
 
     #[track_caller]
@@ -231,13 +281,9 @@ impl Connection {
         self.reply()
     }
 
-    /// Only the path of `url` is used.
     #[track_caller]
     pub(crate) fn get(&mut self, url: &str) -> Reply {
-        self.send(&format!(
-            "GET {} HTTP/1.1\r\nHost: test\r\n\r\n",
-            adshard_net::event_url::without_base(url).unwrap_or(url)
-        ))
+        self.send(&get(url))
     }
 
     #[track_caller]

@@ -3,9 +3,11 @@
 mod admin;
 mod ads;
 mod commands;
+mod durability;
 mod events;
 mod harness;
 mod limits;
+mod money;
 mod publishing;
 mod replay;
 mod shards;

@@ -1,14 +1,12 @@
 //! Pinning, routing, the hop, and caps under concurrency.
 
 use std::collections::BTreeMap;
-use std::os::unix::process::CommandExt;
 use std::sync::Barrier;
 
 use adshard_net::runtime::{Driver, Runtime};
 use rustix::process::Signal;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-use crate::harness::{Connection, Folder, Server, ad_request, catalog, owner, post, wait_for};
+use crate::harness::{Connection, Folder, Server, ad_request, catalog, owner, post, refuse, wait_for};
 
 fn devices(count: usize) -> impl Iterator<Item = String> {
     (0..count).map(|number| format!("6d92078a-{number}"))
@@ -104,19 +102,10 @@ fn there_is_one_pinned_shard_for_each_cpu_on_the_best_driver() {
 
 #[test]
 fn it_steps_down_to_epoll_and_says_so_where_the_kernel_refuses_io_uring() {
-    // As Docker's default profile does.
-    let refused = [(libc::SYS_io_uring_setup, Vec::new())].into();
-    let architecture = std::env::consts::ARCH.try_into().unwrap();
-    let filter =
-        SeccompFilter::new(refused, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), architecture);
-    let filter: BpfProgram = filter.unwrap().try_into().unwrap();
     let folder = Folder::with_catalog(&catalog(&[("sale", "")]));
     let mut command = folder.serve_command("--shards 2");
-    #[expect(unsafe_code)]
-    // SAFETY: applying a ready filter is two system calls, and allocates nothing.
-    unsafe {
-        command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::Error::last_os_error()))
-    };
+    // As Docker's default profile does.
+    refuse(&mut command, libc::SYS_io_uring_setup, libc::EPERM);
     let server = folder.serve_with(command);
     let mut connection = server.connect();
     assert!(devices(10).all(|device| connection.ad(&device).is_some()));

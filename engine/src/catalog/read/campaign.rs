@@ -5,16 +5,18 @@ use std::ops::Range;
 use hashbrown::HashSet;
 
 use super::reader::{Fields, Reader};
-use super::{Context, Groups, caps, scalar, schedule};
+use super::{Context, Group, Groups, caps, limits, scalar, schedule};
+use crate::budget::Owner;
 use crate::catalog::document::{Node, Value};
 use crate::catalog::fault::Offset;
 use crate::catalog::{Campaign, Content, Creative, Price, Tier};
+use crate::event::EventKind;
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
 use crate::spelling::suggest;
 use crate::targeting::{self, Expr};
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 18] = [
     "id",
     "advertiser",
     "slots",
@@ -32,6 +34,7 @@ const KEYS: [&str; 17] = [
     "budget",
     "goal",
     "pacing",
+    "share",
 ];
 const CREATIVE: (&str, &[&str]) =
     ("creative", &["id", "title", "description", "image_url", "landing_url", "weight", "caps"]);
@@ -43,6 +46,7 @@ const TIERS: [(&str, Tier); 5] = [
     ("house", Tier::House),
 ];
 const MAX_CREATIVES: usize = 1000;
+const MAX_PRICE: u64 = 10_000_000_000;
 const MAX_WEIGHT: u32 = 1_000_000;
 const DEFAULT_CLICKS_PER_MILLION: u32 = 10_000;
 /// Finding each fault's place in an expression reads the expression again.
@@ -71,8 +75,6 @@ fn campaign<'a>(
     fields: Fields<'a>,
     context: &Context<'_>,
 ) -> Option<Campaign<'a>> {
-    reader.refuse(fields, &["budget", "goal"]);
-    reader.optional(fields, "pacing", scalar::choice(&[("asap", ())]));
     let advertiser = reader.required(fields, "advertiser", scalar::id);
     let category = reader.optional(fields, "category", scalar::id);
     let exclusive = reader.optional(fields, "exclusive", scalar::boolean).unwrap_or(false);
@@ -80,8 +82,18 @@ fn campaign<'a>(
         reader.faults.error(fields.at, "`exclusive` keeps out other ads of its category; add `category`".into());
     }
     let mut caps = caps::read(reader, fields, Scope::Campaign(id));
-    caps.extend(group_caps(&context.advertisers, advertiser));
-    caps.extend(group_caps(&context.categories, category));
+    let mut limits = limits::read(reader, fields, Owner::campaign(id));
+    let tier = reader.optional(fields, "tier", scalar::choice(&TIERS)).unwrap_or(Tier::Standard);
+    let schedule = schedule::read(reader, fields, context.calendar);
+    let pacing = limits::pacing(reader, fields, tier, &limits, schedule.end);
+    let share = reader.optional(fields, "share", millionths);
+    if let Some(node) = fields.get("share").filter(|_| tier != Tier::Sponsorship) {
+        reader.faults.error(node.at, "only a sponsorship has a `share`; add `tier: sponsorship`, or remove it".into());
+    }
+    for group in [group(&context.advertisers, advertiser), group(&context.categories, category)].into_iter().flatten() {
+        caps.extend(&group.caps);
+        limits.extend(&group.limits);
+    }
     let price = price(reader, fields);
     let (targeting, targeting_text) = targeting(reader, fields, context).unwrap_or((Expr::ALWAYS, ""));
     Some(Campaign {
@@ -91,18 +103,22 @@ fn campaign<'a>(
         exclusive,
         paused: reader.optional(fields, "paused", scalar::boolean).unwrap_or(false),
         slots: slots(reader, fields, context),
-        tier: reader.optional(fields, "tier", scalar::choice(&TIERS)).unwrap_or(Tier::Standard),
+        tier,
         targeting,
         targeting_text,
-        schedule: schedule::read(reader, fields, context.calendar),
+        schedule,
+        pacing,
+        share,
         caps: Cap::strictest(caps),
         creatives: creatives(reader, id, fields),
+        limits,
+        advertiser: advertiser?,
         price: price?,
     })
 }
 
-fn group_caps<'g>(groups: &'g Groups, id: Option<&str>) -> &'g [Cap] {
-    id.filter(|_| !groups.is_empty()).and_then(|id| groups.get(&id.to_lowercase())).map_or(&[], Vec::as_slice)
+fn group<'g>(groups: &'g Groups, id: Option<&str>) -> Option<&'g Group> {
+    groups.get(&id.filter(|_| !groups.is_empty())?.to_lowercase())
 }
 
 fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> Vec<u32> {
@@ -123,24 +139,30 @@ fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> 
 fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
     let node = reader.present(campaign, "price")?;
     let fields = reader.fields(node, &["cpm", "cpc", "click_rate"])?;
-    let clicks_per_million = reader.optional(fields, "click_rate", click_rate);
+    let clicks_per_million = reader.optional(fields, "click_rate", millionths);
     let key = reader.one_of(fields, &["cpm", "cpc"])?;
-    let amount = reader.required(fields, key, Money::parse)?;
-    match (key, clicks_per_million) {
-        ("cpm", None) => Some(Price::Cpm(amount)),
-        ("cpm", Some(_)) => reader.error(fields.at, "`click_rate` ranks a `cpc` price only; remove it".into()),
-        (_, rate) => {
-            Some(Price::Cpc { per_click: amount, clicks_per_million: rate.unwrap_or(DEFAULT_CLICKS_PER_MILLION) })
-        }
+    let amount = reader.required(fields, key, Money::parse)?.nanos();
+    if amount > u128::from(MAX_PRICE) * 1_000_000_000 {
+        return reader.error(fields.at, format!("a price is at most {MAX_PRICE}; correct it"));
     }
+    if key == "cpm" && clicks_per_million.is_some() {
+        return reader.error(fields.at, "`click_rate` ranks a `cpc` price only; remove it".into());
+    }
+    // Six decimals divide by a thousand exactly.
+    let (billed, each) = if key == "cpm" { (EventKind::Impression, amount / 1000) } else { (EventKind::Click, amount) };
+    Some(Price {
+        billed,
+        each: each as u64,
+        clicks_per_million: clicks_per_million.unwrap_or(DEFAULT_CLICKS_PER_MILLION),
+    })
 }
 
 /// A fraction or a percentage, in millionths.
-fn click_rate(text: &str) -> Result<u32, String> {
+fn millionths(text: &str) -> Result<u32, String> {
     let (number, nanos_per_millionth) = text.strip_suffix('%').map_or((text, 1000), |number| (number.trim(), 100_000));
     let millionths = Money::parse(number).ok().and_then(|rate| (rate.nanos() / nanos_per_millionth).try_into().ok());
     let rate = millionths.filter(|millionths| (1..=1_000_000).contains(millionths));
-    rate.ok_or_else(|| format!("write the share of impressions that are clicked, such as `0.02` or `2%`, not `{text}`"))
+    rate.ok_or_else(|| format!("write a share above 0 and up to 100%, such as `0.02` or `2%`, not `{text}`"))
 }
 
 fn targeting<'a>(reader: &mut Reader<'_>, fields: Fields<'a>, context: &Context<'_>) -> Option<(Expr, &'a str)> {

@@ -2,15 +2,19 @@
 
 mod campaign;
 mod caps;
+mod limits;
 mod reader;
 mod scalar;
 mod schedule;
+
+use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::document::{Node, Value};
 use super::fault::Faults;
 use super::{CapsWithoutId, Catalog, Settings, Slot};
+use crate::budget::{Limit, Owner};
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
 use crate::spelling::suggest;
@@ -33,6 +37,8 @@ const KEYS: [&str; 12] = [
     "dsps",
 ];
 const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "caps"]);
+const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal"]);
+const CATEGORY: (&str, &[&str]) = ("category", &["id", "caps"]);
 const MAX_ADS: u32 = 100;
 const DEFAULT_HOLD_SECONDS: u32 = 10 * 60;
 const DEFAULT_TOKEN_SECONDS: u32 = 48 * 3600;
@@ -47,8 +53,14 @@ struct Context<'c> {
     categories: Groups,
 }
 
-/// The caps that advertisers or categories declare for all their campaigns, by lower-case ID.
-type Groups = HashMap<String, Vec<Cap>>;
+/// What advertisers or categories declare for all their campaigns, by lower-case ID.
+type Groups = BTreeMap<String, Group>;
+
+#[derive(Default)]
+struct Group {
+    caps: Vec<Cap>,
+    limits: Vec<Limit>,
+}
 
 /// Faulty campaigns are left out, so the result is whole only if no error was noted.
 pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, faults: &mut Faults) -> Option<Catalog<'a>> {
@@ -68,12 +80,13 @@ pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, faults: &mut Faults)
         schema: &schema,
         slots: &slots,
         slot_positions: slots.iter().map(|slot| slot.id).zip(0..).collect(),
-        advertisers: groups(reader, fields, ("advertisers", "advertiser"), |id| Scope::Advertiser(id)),
-        categories: groups(reader, fields, ("categories", "category"), |id| Scope::Category(id)),
+        advertisers: groups(reader, fields, "advertisers", ADVERTISER, |id| Scope::Advertiser(id)),
+        categories: groups(reader, fields, "categories", CATEGORY, |id| Scope::Category(id)),
     };
     let campaigns = campaign::read_all(reader, fields, &context);
-    drop(context);
-    Some(Catalog { calendar, settings, schema, slots, campaigns })
+    let advertisers =
+        { context }.advertisers.into_iter().map(|(id, group)| (Owner::advertiser(&id), group.limits)).collect();
+    Some(Catalog { calendar, settings, schema, advertisers, slots, campaigns })
 }
 
 fn calendar(name: &str) -> Result<Calendar, String> {
@@ -150,20 +163,29 @@ fn size(text: &str) -> Result<(), String> {
 fn groups(
     reader: &mut Reader<'_>,
     catalog: Fields<'_>,
-    (key, kind): (&str, &str),
+    key: &str,
+    (kind, known): (&str, &[&str]),
     scope: impl Fn(&str) -> Scope<'_>,
 ) -> Groups {
-    let mut named = None;
+    let (mut named, mut spellings) = (None, HashMap::new());
     let mut groups = Groups::new();
-    reader.objects(catalog.list(key), (kind, &["id", "caps"]), |reader, id, fields| {
-        let id = id.to_lowercase();
+    reader.objects(catalog.list(key), (kind, known), |reader, written, fields| {
+        let id = written.to_lowercase();
+        if spellings.insert(id.clone(), written).is_some_and(|earlier| earlier != written) {
+            reader
+                .faults
+                .error(fields.at, format!("duplicate ID, as letter case is ignored; give each {kind} its own"));
+        }
         let named: &HashSet<String> = named.get_or_insert_with(|| campaign::values_of(catalog, kind));
         if !named.contains(&id) {
             let remedy = suggest(&id, named.iter().map(String::as_str), "name it in a campaign, or remove it");
             reader.faults.warning(fields.at, format!("no campaign has this {kind}; {remedy}"));
         }
-        let caps = caps::read(reader, fields, scope(&id));
-        groups.entry(id).or_default().extend(caps);
+        let group = Group {
+            caps: caps::read(reader, fields, scope(&id)),
+            limits: limits::read(reader, fields, Owner::advertiser(&id)),
+        };
+        groups.insert(id, group);
         Some(())
     });
     groups

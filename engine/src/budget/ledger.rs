@@ -1,0 +1,146 @@
+//! The balance of every meter, shared by all shards without a lock.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+use portable_atomic::AtomicU128;
+use serde::{Deserialize, Serialize};
+
+use super::meter::{AccountId, Charge, Limit, Measure};
+use super::pacing::{Pace, TrafficShape};
+use super::{Demand, Funds, Shortfall};
+use crate::time::{Day, Moment, Second};
+
+#[derive(Default)]
+pub struct Ledger {
+    accounts: papaya::HashMap<AccountId, Arc<Account>, hashbrown::DefaultHashBuilder>,
+    pub shape: TrafficShape,
+}
+
+/// Both sums include what shards have leased, so neither is ever too low.
+#[derive(Default)]
+pub(super) struct Account {
+    /// It is only ever raised within the limit. That alone is what keeps billing within budget.
+    pub billed: AtomicU128,
+    /// What served ads are expected to add. It keeps ads from being served that could not be billed.
+    pub held: AtomicU128,
+    /// The part of `held` that was made before the server last stopped, and when that lapses.
+    inherited: AtomicU128,
+    inherited_until: AtomicU32,
+    pace: Pace,
+}
+
+impl Account {
+    /// Ends up to `amount` of the inherited holds.
+    pub(super) fn release_inherited(&self, amount: u128) {
+        let ended = |inherited: u128| (inherited > 0).then(|| inherited.saturating_sub(amount));
+        if let Ok(before) = self.inherited.fetch_update(SeqCst, SeqCst, ended) {
+            self.held.fetch_sub(before.min(amount), SeqCst);
+        }
+    }
+
+    /// What the limit's pace allows now.
+    pub(super) fn allowance(&self, demand: &Demand<'_>, limit: &Limit, shape: &TrafficShape) -> &AtomicU128 {
+        if !self.pace.is_current(demand.now.second) {
+            self.pace.advance(demand, limit, self.billed.load(SeqCst), shape);
+        }
+        &self.pace.allowance
+    }
+
+    pub(super) fn room_for_holds(&self, limit: &Limit, price: u64, now: Second) -> u128 {
+        if self.inherited_until.load(SeqCst) <= now.0 {
+            self.release_inherited(u128::MAX);
+        }
+        limit.room_for_holds(self.billed.load(SeqCst), price)
+    }
+}
+
+/// What has been billed to one meter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Balance {
+    account: AccountId,
+    billed: u128,
+}
+
+/// What ads that were served hold of one meter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub(super) account: AccountId,
+    pub(super) amount: u128,
+    pub(super) until: Second,
+}
+
+impl Ledger {
+    pub(super) fn account(&self, id: AccountId) -> Arc<Account> {
+        self.accounts.pin().get_or_insert_with(id, Arc::default).clone()
+    }
+
+    fn add(&self, id: AccountId, amount: u128) {
+        self.accounts.pin().get_or_insert_with(id, Arc::default).billed.fetch_add(amount, SeqCst);
+    }
+
+    pub fn restore(&self, balance: Balance) {
+        self.add(balance.account, balance.billed);
+    }
+
+    /// Adds what was billed before, whatever the limits are now.
+    pub fn replay(&self, charge: &Charge, times: u64) {
+        charge
+            .parts()
+            .for_each(|(_, meter, amount)| self.add(meter.on(charge.day), u128::from(amount) * u128::from(times)));
+    }
+
+    pub fn inherit(&self, hold: Hold) {
+        let account = self.account(hold.account);
+        account.held.fetch_add(hold.amount, SeqCst);
+        account.inherited.fetch_add(hold.amount, SeqCst);
+        account.inherited_until.fetch_max(hold.until.0, SeqCst);
+    }
+
+    /// The inherited holds that still stand.
+    pub fn inherited(&self, now: Second) -> Vec<Hold> {
+        let hold = |(&account, of): (&AccountId, &Arc<Account>)| Hold {
+            account,
+            amount: of.inherited.load(SeqCst),
+            until: Second(of.inherited_until.load(SeqCst)),
+        };
+        self.accounts.pin().iter().map(hold).filter(|hold| hold.amount > 0 && hold.until > now).collect()
+    }
+
+    /// Exact only while no wallet has a lease.
+    pub fn balances(&self) -> Vec<Balance> {
+        let balance = |(&account, of): (&AccountId, &Arc<Account>)| Balance { account, billed: of.billed.load(SeqCst) };
+        self.accounts.pin().iter().map(balance).filter(|balance| balance.billed > 0).collect()
+    }
+
+    pub fn has_billed_money(&self) -> bool {
+        self.accounts
+            .pin()
+            .iter()
+            .any(|((meter, _), of)| meter.measure() == Measure::Money && of.billed.load(SeqCst) > 0)
+    }
+
+    /// Drops daily accounts that no time zone is in any more.
+    pub fn forget_past_days(&self, now: Second) {
+        let Day(today) = Moment::utc(now).day();
+        self.accounts.pin().retain(|(_, day), _| day.is_none_or(|Day(day)| day + 2 >= today));
+    }
+}
+
+/// Only looks, and holds nothing.
+impl Funds for &Ledger {
+    fn hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
+        let accounts = self.accounts.pin();
+        demand.limits.iter().filter(|limit| limit.held() > 0).try_for_each(|limit| {
+            let (unused, amount) = (Account::default(), u128::from(limit.held()));
+            let account = accounts.get(&limit.meter().on(demand.now.day())).map_or(&unused, |account| account);
+            if account.room_for_holds(limit, demand.price, demand.now.second) < account.held.load(SeqCst) + amount {
+                return Err(Shortfall::Reached(limit));
+            }
+            let is_paced = demand.plan.is_some_and(|plan| plan.paces(limit));
+            let is_ahead = is_paced && account.allowance(demand, limit, &self.shape).load(SeqCst) < amount;
+            if is_ahead { Err(Shortfall::AheadOfPace(limit)) } else { Ok(()) }
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! What is counted for each partition: its users' records, and which events it has seen.
+//!
+//! A shard, a restart and a checkpoint all apply events through here, so they cannot come to different counts.
+
+use bytes::{Buf, BufMut};
+
+use crate::device::{User, UserKey};
+use crate::event::{AdId, Entry, Event, EventKind, SeenEvents};
+use crate::frequency::{Confirmation, Record, Users};
+use crate::partition::{PARTITIONS, Partition};
+use crate::time::{Calendar, Second};
+
+const SWEPT_ENTRIES: usize = 8192;
+const SWEPT_PARTITIONS: usize = 4;
+/// Events are remembered this long past their tokens' expiry, in case the clock is set back.
+const CLOCK_SLACK_SECONDS: u32 = 3600;
+
+pub struct Counts {
+    pub users: Users,
+    seen: Vec<SeenEvents>,
+    record: Record,
+    swept_partition: usize,
+}
+
+/// Without a memory limit, since what is restored must not be forgotten. Set one on `users` before serving.
+impl Default for Counts {
+    fn default() -> Counts {
+        let seen = (0..PARTITIONS).map(|_| SeenEvents::default()).collect();
+        Counts { users: Users::new(usize::MAX), seen, record: Record::default(), swept_partition: 0 }
+    }
+}
+
+fn forgettable(now: Second) -> Second {
+    Second(now.0.saturating_sub(CLOCK_SLACK_SECONDS))
+}
+
+impl Counts {
+    /// Returns whether the event is new, and remembers it.
+    pub fn see(&mut self, ad: AdId, kind: EventKind, expires: Second) -> bool {
+        self.seen[ad.partition.index()].insert(ad, kind, expires)
+    }
+
+    /// Counts an event against its caps. `None` if there was no room to.
+    pub fn confirm(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
+        let Some((key, caps)) = event.counted else { return Some(Confirmation::WithinCaps) };
+        let user = User { partition: event.ad.partition, key };
+        self.users.load(user, event.at.second, &mut self.record);
+        let confirmation = self.record.confirm(bytemuck::cast_slice(caps), event.held_until, event.at.second, calendar);
+        self.users.store_if_room(user, &self.record).then_some(confirmation)
+    }
+
+    pub fn replay(&mut self, entry: &Entry<'_>, calendar: &Calendar) {
+        match *entry {
+            Entry::Event(event) => {
+                self.see(event.ad, event.kind, event.expires);
+                self.confirm(&event, calendar);
+            }
+            Entry::UserHolds { user, entries } => {
+                self.users.load(user, Second(0), &mut self.record);
+                self.record.replace_holds(entries);
+                self.users.store_if_room(user, &self.record);
+            }
+            Entry::Served { .. } | Entry::Requests { .. } | Entry::BudgetHold(_) => {}
+        }
+    }
+
+    /// Calls `write` with an entry for each user who has holds.
+    pub fn for_each_hold(&self, now: Second, mut write: impl FnMut(&Entry<'_>)) {
+        let mut holds = Vec::new();
+        self.users.for_each(now, |user, record| {
+            record.write_holds(&mut holds);
+            if !holds.is_empty() {
+                write(&Entry::UserHolds { user, entries: &holds });
+            }
+            holds.clear();
+        });
+    }
+
+    /// Appends all that has not expired, and forgets it. There must be only this one partition.
+    pub fn drain(&mut self, partition: Partition, now: Second, out: &mut Vec<u8>) {
+        let mut seen = std::mem::take(&mut self.seen[partition.index()]);
+        seen.forget_expired(forgettable(now));
+        seen.write(out);
+        self.users.for_each(now, |user, record| {
+            out.put_slice(&user.key.0);
+            out.put_u16_le(record.as_bytes().len() as u16);
+            out.put_slice(record.as_bytes());
+        });
+        self.users.clear();
+    }
+
+    /// Reads what [`Counts::drain`] wrote. `None` if it is something else.
+    pub fn restore(&mut self, partition: Partition, mut bytes: &[u8]) -> Option<()> {
+        self.seen[partition.index()] = SeenEvents::read(&mut bytes)?;
+        while !bytes.is_empty() {
+            let key = UserKey(bytes.split_off(..UserKey::BYTES)?.try_into().ok()?);
+            let length = bytes.try_get_u16_le().ok()?;
+            self.record.set_bytes(bytes.split_off(..usize::from(length))?)?;
+            self.users.store(User { partition, key }, &self.record);
+        }
+        Some(())
+    }
+
+    /// Reclaims a little of what has expired. It is too little to delay a request, so call it often.
+    pub fn sweep(&mut self, now: Second) {
+        self.users.sweep(now, SWEPT_ENTRIES);
+        for _ in 0..SWEPT_PARTITIONS {
+            self.swept_partition = (self.swept_partition + 1) % PARTITIONS;
+            self.seen[self.swept_partition].forget_expired(forgettable(now));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Upkeep of the journal: feeds closed segments to the reports and the checkpoint, and deletes them when they are old.
+
+use std::time::{Duration, SystemTime};
+
+use adshard_engine::budget::TrafficShape;
+use adshard_engine::time::{Calendar, Day};
+
+use crate::checkpoint::Checkpoint;
+use crate::error::Result;
+use crate::folder::DataFolder;
+use crate::history::History;
+use crate::journal::{Journal, Position, SegmentId};
+use crate::reports::Reports;
+
+/// A checkpoint is due when the journal after it is this large, and also a quarter of the checkpoint's own size.
+const MIN_TAIL_BYTES: u64 = 64 << 20;
+const MAX_TAIL_AGE: Duration = Duration::from_hours(1);
+
+pub struct Archive {
+    folder: DataFolder,
+    journal: Journal,
+    reports: Reports,
+    retention: Duration,
+    /// How far the checkpoint reaches, and its size.
+    checkpointed: (Position, u64),
+}
+
+fn checkpointed(folder: &DataFolder) -> Result<(Position, u64)> {
+    Ok(Checkpoint::open(folder)?.map(|(checkpoint, manifest)| (manifest.position, checkpoint.size)).unwrap_or_default())
+}
+
+impl Archive {
+    pub fn open(folder: &DataFolder, retention: Duration) -> Result<Archive> {
+        let (journal, reports, checkpointed) = (Journal::of(folder), Reports::create(folder)?, checkpointed(folder)?);
+        Ok(Archive { folder: folder.clone(), journal, reports, retention, checkpointed })
+    }
+
+    /// Does whatever is due. If one step fails, the others are still tried.
+    pub fn tend(&mut self, calendar: &Calendar, now: SystemTime) -> Result<()> {
+        self.reports.catch_up().and(self.checkpoint_if_due(calendar, now)).and(self.delete_old(now))
+    }
+
+    /// Teaches `shape` the traffic of the days before today.
+    pub fn teach(&self, shape: &TrafficShape, Day(today): Day) -> Result<()> {
+        let days = Day(today.saturating_sub(TrafficShape::DAYS))..=Day(today.saturating_sub(1));
+        self.reports.requests_by_hour(days).map(|days| shape.learn(&days))
+    }
+
+    fn checkpoint_if_due(&mut self, calendar: &Calendar, now: SystemTime) -> Result<()> {
+        let ((position, size), mut bytes, mut is_old) = (&self.checkpointed, 0, false);
+        for id in self.journal.after(position)?.0 {
+            bytes += self.journal.metadata(id)?.len();
+            is_old |= self.age(id, now)? >= MAX_TAIL_AGE.min(self.retention);
+        }
+        if is_old || bytes >= MIN_TAIL_BYTES.max(size / 4) {
+            History::load(&self.folder)?.write_checkpoint(&self.folder, calendar, now.into())?;
+            self.checkpointed = checkpointed(&self.folder)?;
+        }
+        Ok(())
+    }
+
+    fn delete_old(&self, now: SystemTime) -> Result<()> {
+        let reported = self.reports.position()?;
+        for stream in self.journal.list()?.chunk_by(|a, b| a.stream == b.stream) {
+            for &id in stream.iter().take_while(|&&id| reported.covers(id) && self.checkpointed.0.covers(id)) {
+                if self.age(id, now)? < self.retention {
+                    break;
+                }
+                self.journal.remove(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn age(&self, id: SegmentId, now: SystemTime) -> Result<Duration> {
+        let written = self.journal.metadata(id)?.modified().unwrap_or(now);
+        Ok(now.duration_since(written).unwrap_or_default())
+    }
+}

@@ -1,0 +1,100 @@
+//! Budgets and reports.
+
+use serde_json::json;
+
+use crate::harness::{Connection, Folder, LANDING, Server, catalog, wait_for};
+
+#[test]
+fn a_goal_of_10_under_100_requests_at_once_serves_and_bills_10() {
+    let server = Server::start(&[("sale", "goal: {impressions: 10}")], "--shards 3");
+    let client = |number: usize| {
+        let mut connection = server.connect();
+        connection.ad(&format!("d{number}")).map(|ad| connection.get(&ad.impression_url).status)
+    };
+    let mut statuses: Vec<_> = std::thread::scope(|scope| {
+        let clients: Vec<_> = (0..100).map(|number| scope.spawn(move || client(number))).collect();
+        clients.into_iter().filter_map(|client| client.join().unwrap()).collect()
+    });
+    statuses.extend((100..120).filter_map(client));
+    assert_eq!(statuses, [204; 10]);
+    assert_eq!(
+        server.folder.report(&["served", "impressions", "unbilled_impressions", "spend"]),
+        json!([[10, 10, 0, "0.042"]])
+    );
+}
+
+#[test]
+fn one_impression_fired_five_times_counts_once_also_after_its_campaign_ended() {
+    let server = Server::start(&[("sale", "price: {cpm: 0.000001}")], "--shards 2");
+    let ad = server.connect().ad("a").unwrap();
+    server.folder.write("next.yaml", catalog(&[("sale", "end: 2020-01-01")]));
+    server.folder.run("publish next.yaml --data data");
+    assert_eq!([(); 5].map(|()| server.connect().get(&ad.impression_url).status), [204; 5]);
+    assert_eq!(server.folder.report(&["campaign", "impressions", "spend"]), json!([["sale", 1, "0.000000001"]]));
+}
+
+#[test]
+fn clicks_after_a_cpc_budget_is_spent_are_redirected_reported_and_unbilled() {
+    let server = Server::start(&[("sale", "price: {cpc: 0.5}, budget: {total: 1}")], "--shards 2");
+    let mut connection = server.connect();
+    let ads: Vec<_> = (0..5).map(|number| connection.ad(&format!("d{number}")).unwrap()).collect();
+    assert!(ads.iter().all(|ad| connection.get(&ad.click_url).header("location") == Some(LANDING)));
+    assert!(connection.ad("late").is_none());
+    assert_eq!(server.folder.report(&["clicks", "unbilled_clicks", "spend"]), json!([[5, 3, "1.00"]]));
+    let events = server.folder.run("events --data data");
+    assert_eq!([events.lines().count(), events.matches(r#""price":"0.50","billed":false"#).count()], [5, 3]);
+}
+
+#[test]
+fn a_report_is_the_same_with_the_server_running_crashed_restarted_and_stopped() {
+    let server =
+        Server::start(&[("=sum", "price: {cpm: 9}, caps: {min_gap: 1h}"), ("plain", "advertiser: ACME")], "--shards 2");
+    let mut connection = server.connect();
+    let ads = [(); 4].map(|()| connection.ad("a").unwrap());
+    ads[..3].iter().for_each(|ad| drop(connection.get(&ad.impression_url)));
+    connection.get(&ads[1].click_url);
+    let expected = "\
+campaign,served,impressions,clicks,ctr,spend,ecpm,unbilled_impressions,unbilled_clicks
+'=sum,1,1,0,0.0,0.009,9.00,0,0
+plain,3,2,1,0.5,0.0084,4.20,0,0
+";
+    let check = |folder: &Folder| assert_eq!(folder.run("report --data data --format csv"), expected);
+    check(&server.folder);
+    let folder = server.crash();
+    check(&folder);
+    let server = folder.serve("--journal-retention 1ms");
+    wait_for(|| server.folder.segments().is_empty().then(|| check(&server.folder)));
+
+    let token = server.folder.read("data/admin.token");
+    let request =
+        format!("GET /api/v1/report?by=advertiser,slot HTTP/1.1\r\nAuthorization: Bearer {}\r\n\r\n", token.trim());
+    let rows = Connection::to(server.admin).send(&request).json();
+    assert_eq!([&rows[0]["advertiser"], &rows[0]["slot"], &rows[0]["spend"]], ["acme", "top", "0.0174"]);
+    let folder = server.stop();
+    check(&folder);
+    assert_eq!(folder.json("report --data data --by creative --campaign plain --from 2020-01-01")[0]["served"], 3);
+    assert_eq!(folder.json("report --data data --by hour --to 2020-01-01"), json!([]));
+}
+
+#[test]
+fn requests_and_ads_without_an_event_reach_the_report_by_themselves() {
+    let server = Server::start(&[("sale", "caps: {min_gap: 1h}")], "");
+    (0..4).for_each(|_| drop(server.connect().ad("a")));
+    let slot = wait_for(|| {
+        Some(server.folder.json("report --data data --by slot")[0].clone()).filter(|slot| slot["requests"] == 4)
+    });
+    assert_eq!(
+        [&slot["served"], &slot["fill_rate"], &slot["rpm"], &slot["ctr"]],
+        [&json!(1), &json!(0.25), &json!("0.00"), &json!(null)]
+    );
+    assert_eq!(server.folder.report(&["campaign", "served"]), json!([["sale", 1]]));
+}
+
+#[test]
+fn the_currency_cannot_change_under_money_that_was_billed() {
+    let server = Server::start(&[("sale", "")], "");
+    server.folder.write("euro.yaml", catalog(&[("sale", "")]) + "currency: EUR");
+    server.folder.run("publish euro.yaml --data data");
+    server.connect().get(&server.connect().ad("a").unwrap().impression_url);
+    server.folder.fails("publish catalog.yaml --data data", 1, "spend here is in EUR");
+}
