@@ -91,5 +91,6 @@ fn main() -> Result<()> {
         run(settings, &mut results)?;
     }
     println!("{}", results.table());
+    anyhow::ensure!(results.missed == 0, "{} targets were missed", results.missed);
     Ok(())
 }

@@ -21,11 +21,17 @@ pub(crate) struct Figure {
 }
 
 #[derive(Default)]
-pub(crate) struct Results(Vec<[String; 6]>);
+pub(crate) struct Results {
+    rows: Vec<[String; 6]>,
+    pub missed: usize,
+}
 
 impl Results {
     pub(crate) fn add(&mut self, Figure { work, ours, peer, result: (result, unit), target, note }: Figure) {
-        let verdict = |is_met| if is_met { "met" } else { "MISSED" };
+        let mut verdict = |is_met: bool| {
+            self.missed += usize::from(!is_met);
+            if is_met { "met" } else { "MISSED" }
+        };
         let target = match target {
             Target::AtMost(limit) => format!("≤ {limit}{unit}: {}", verdict(result <= limit)),
             Target::AtLeast(limit) => format!("≥ {limit}{unit}: {}", verdict(result >= limit)),
@@ -34,13 +40,13 @@ impl Results {
         let decimals = if result >= 100.0 { 0 } else { 2 };
         let row = [work, ours, peer, format!("{result:.decimals$}{unit}"), target, note];
         eprintln!("{}", row.join("; "));
-        self.0.push(row);
+        self.rows.push(row);
     }
 
     pub(crate) fn table(&self) -> Table {
         let mut table = Table::new();
         table.load_style(presets::ASCII_MARKDOWN).set_header(["Work", "adshard", "Peer", "Result", "Target", "Note"]);
-        table.add_rows(&self.0);
+        table.add_rows(&self.rows);
         table
     }
 }

@@ -101,12 +101,13 @@ impl Counts {
         Some(())
     }
 
-    /// Reclaims a little of what has expired. It is too little to delay a request, so call it often.
-    pub fn sweep(&mut self, now: Second) {
-        self.users.sweep(now, SWEPT_ENTRIES);
+    /// Reclaims a little of what has expired. It is too little to delay a request, so call it often, and
+    /// again soon if it returns true.
+    pub fn sweep(&mut self, now: Second) -> bool {
         for _ in 0..SWEPT_PARTITIONS {
             self.swept_partition = (self.swept_partition + 1) % PARTITIONS;
             self.seen[self.swept_partition].forget_expired(forgettable(now));
         }
+        self.users.sweep(now, SWEPT_ENTRIES)
     }
 }

@@ -16,7 +16,7 @@ impl<'a> DeviceId<'a> {
     /// `None` for an ID that names no one: an empty one, or the zeros that devices send when tracking is refused.
     pub fn new(written: &'a str) -> Option<DeviceId<'a>> {
         let id = written.trim_ascii();
-        if id.bytes().all(|byte| matches!(byte, b'0' | b'-' | b':')) {
+        if id.is_empty() || id.starts_with('0') && id.bytes().all(|byte| matches!(byte, b'0' | b'-' | b':')) {
             return None;
         }
         // `fold` has no early exit, so it vectorises.

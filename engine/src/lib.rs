@@ -22,3 +22,5 @@ pub mod snapshot;
 mod spelling;
 pub mod targeting;
 pub mod time;
+
+pub use names::fold;

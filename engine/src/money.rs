@@ -14,8 +14,6 @@ const MAX_WRITTEN_UNITS: u64 = 1_000_000_000_000_000_000;
 pub struct Money(u128);
 
 impl Money {
-    pub const ZERO: Money = Money(0);
-
     pub const fn from_nanos(nanos: u128) -> Money {
         Money(nanos)
     }

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use caseless::Caseless;
+use unicode_normalization::UnicodeNormalization;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::prefetch::prefetch;
@@ -12,18 +14,24 @@ pub(crate) fn digest(space: u64, name: &str) -> u128 {
     pack(name).map_or_else(|| xxh3_128_with_seed(name.as_bytes(), space), |packed| short_digest(space, name, packed))
 }
 
-/// Like [`digest`], whatever the name's letter case and the white space around it.
+/// Like [`digest`], of what [`fold`] makes of the name.
 #[inline(always)]
 pub(crate) fn folded_digest(space: u64, name: &str) -> u128 {
     #[cold]
     fn of_any_text(space: u64, name: &str) -> u128 {
-        digest(space, &name.trim().to_lowercase())
+        digest(space, &fold(name))
     }
     // A request has dozens of short ASCII names, so those are folded eight bytes at a time.
     match pack(name).filter(|&[low, high]| within(low, b'!'..=b'~') & within(high, b'!'..=b'~') == each(0x80)) {
         Some(words) => short_digest(space, name, words.map(|word| word | within(word, b'A'..=b'Z') >> 2)),
         None => of_any_text(space, name),
     }
+}
+
+/// One spelling for texts that differ only in letter case, in how accents are encoded, or in the space around them.
+pub fn fold(text: &str) -> String {
+    let text = text.trim();
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfd().default_case_fold().nfc().collect() }
 }
 
 const fn each(byte: u8) -> u64 {
@@ -120,7 +128,7 @@ mod tests {
     fn short_names_fold_as_any_text_does() {
         for character in (0..=255).map(char::from) {
             for name in [format!("{character}"), format!("A{character}"), format!("{character}bcdefGhi")] {
-                assert_eq!(folded_digest(0, &name), digest(0, &name.trim().to_lowercase()), "{name}");
+                assert_eq!(folded_digest(0, &name), digest(0, &fold(&name)), "{name}");
             }
         }
     }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use adshard_engine::decision::Billing;
 use adshard_engine::device::User;
@@ -26,8 +26,10 @@ use crate::state::{Answer, Elsewhere, Job, Live, State, Surroundings};
 use crate::stats::ShardStats;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
+const SWEEP_AGAIN_AFTER: Duration = Duration::from_millis(1);
 /// Served ads are written this often, unless an event takes them along sooner.
-const SWEEPS_PER_FLUSH: u32 = 10;
+const FLUSH_EVERY: Duration = Duration::from_millis(200);
+const WARN_EVERY: Duration = Duration::from_mins(10);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the control plane asks of a shard. Each is carried out between two requests.
@@ -92,16 +94,7 @@ impl Shard {
             committer.committer.run().await;
             panic!("the journal's thread has died, so nothing could be acknowledged again");
         }));
-        drop(runtime::spawn(async move {
-            loop {
-                for _ in 0..SWEEPS_PER_FLUSH {
-                    runtime::sleep(SWEEP_EVERY).await;
-                    sweeper.state.borrow_mut().sweep(now());
-                }
-                sweeper.write_requests();
-                sweeper.committer.flush();
-            }
-        }));
+        drop(runtime::spawn(async move { sweeper.keep_house().await }));
         let done = loop {
             self.bell.wait().await;
             self.post.collect(|ticket, job| self.run_forwarded(ticket, &job), |command| self.obey(command));
@@ -110,6 +103,27 @@ impl Shard {
             }
         };
         let _ = done.send(runtime::within(STOP_PATIENCE, self.close_journal()).await == Some(true));
+    }
+
+    async fn keep_house(&self) {
+        let (mut flushed, mut warned, mut full_before) = (Instant::now(), None::<Instant>, 0);
+        loop {
+            let is_behind = self.state.borrow_mut().sweep(now());
+            runtime::sleep(if is_behind { SWEEP_AGAIN_AFTER } else { SWEEP_EVERY }).await;
+            if flushed.elapsed() >= FLUSH_EVERY {
+                flushed = Instant::now();
+                self.write_requests();
+                self.committer.flush();
+            }
+            let full = self.state.borrow().counters.user_state_full;
+            if full > full_before && warned.is_none_or(|warned| warned.elapsed() >= WARN_EVERY) {
+                let (shard, times) = (self.placement.id.0, full - full_before);
+                tracing::warn!(
+                    "shard {shard} had no room for frequency counts {times} times, and skipped capped ads; see --user-memory"
+                );
+                (warned, full_before) = (Some(Instant::now()), full);
+            }
+        }
     }
 
     fn write_requests(&self) {

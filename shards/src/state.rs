@@ -213,6 +213,7 @@ impl State {
         if let Some(user) = user.filter(|_| decision.ads.iter().any(|ad| ad.caps().next().is_some())) {
             self.counts.users.store(user, &self.record);
         }
+        self.counts.users.keep_up(now);
         self.tally.count(&decision.slots, at, snapshot, batch);
         self.counters.decisions += 1;
         self.counters.filled += u64::from(!decision.ads.is_empty());
@@ -275,7 +276,8 @@ impl State {
             claims.counted.map(|(key, caps)| (key, bytemuck::cast_slice(caps))),
         );
         let mut event = Event { ad, kind, at, labels, price, is_billed: false, expires, held_until, counted };
-        event.is_billed = self.wallet.bill(&event.charge(), |owner, meter| snapshot.root().limit(owner, meter, limits));
+        event.is_billed =
+            self.wallet.bill(&event.charge(), around.now, |owner, meter| snapshot.root().limit(owner, meter, limits));
         self.wallet.release(limits, claims.served, held_until, around.now);
         self.counters.count(&event, self.counts.confirm(&event, snapshot.calendar()));
         journal::encode(&Entry::Event(event), around.batch);
@@ -302,9 +304,9 @@ impl State {
         record
     }
 
-    /// Reclaims a little of what has expired. It is too little to delay a request, so call it often.
-    pub(crate) fn sweep(&mut self, now: Second) {
-        self.counts.sweep(now);
+    /// Reclaims a little of what has expired, and returns whether much more is waiting.
+    pub(crate) fn sweep(&mut self, now: Second) -> bool {
         self.wallet.sweep(now, SWEPT_POCKETS);
+        self.counts.sweep(now)
     }
 }

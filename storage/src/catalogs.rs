@@ -85,11 +85,11 @@ impl CatalogVersion {
 }
 
 fn file_name(number: u32, format: Format) -> String {
-    format!("catalog-{number}.{}", if format == Format::Json { "json" } else { "yaml" })
+    format!("{number}.{}", if format == Format::Json { "json" } else { "yaml" })
 }
 
 pub struct CatalogStore {
-    folder: DataFolder,
+    texts: DataFolder,
     path: PathBuf,
     database: Connection,
 }
@@ -99,7 +99,9 @@ impl CatalogStore {
         let path = folder.join(NAME);
         let database = Connection::open(&path).about(&path)?;
         prepare_database(&database, &path, FORMAT_VERSION, SCHEMA)?;
-        Ok(CatalogStore { folder: folder.clone(), path, database })
+        let texts = DataFolder::at(folder.join("versions"));
+        texts.prepare()?;
+        Ok(CatalogStore { texts, path, database })
     }
 
     pub fn newest(&self) -> Result<Option<CatalogVersion>> {
@@ -118,19 +120,19 @@ impl CatalogStore {
 
     pub fn add(&self, source: &CatalogSource, currency: &str, origin: Origin, now: Second) -> Result<CatalogVersion> {
         let number = self.newest()?.map_or(1, |newest| newest.number + 1);
-        self.folder.write(&file_name(number, source.format()), &[source.text.as_bytes()])?;
+        self.texts.write(&file_name(number, source.format()), &[source.text.as_bytes()])?;
         let digest = source.digest();
         let row = (number, now.0, origin.name(), &source.name, digest.cast_signed(), currency);
         self.database.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)", row).about(&self.path)?;
         for format in [Format::Json, Format::Yaml] {
             // The version is stored. An old text that is not there, or cannot go, must not fail that.
-            let _ = self.folder.remove(&file_name(number.saturating_sub(KEPT_TEXTS), format));
+            let _ = self.texts.remove(&file_name(number.saturating_sub(KEPT_TEXTS), format));
         }
         Ok(CatalogVersion { number, origin, name: source.name.clone(), digest, currency: currency.into() })
     }
 
     pub fn path_of(&self, version: &CatalogVersion) -> PathBuf {
-        self.folder.join(&file_name(version.number, Format::of_file_name(&version.name)))
+        self.texts.join(&file_name(version.number, Format::of_file_name(&version.name)))
     }
 
     pub fn source(&self, version: &CatalogVersion) -> Result<CatalogSource> {

@@ -13,6 +13,10 @@ pub enum StorageError {
     OtherFormat { path: PathBuf, found: u32, supported: u32 },
     #[error("another server is using {0}; stop it, or give this one its own --data")]
     Locked(PathBuf),
+    #[error(
+        "{0} would be overwritten, and there is no keys.json beside it; restore that, or give --data an empty folder"
+    )]
+    Foreign(PathBuf),
     #[error("{path}: {cause}")]
     Database { path: PathBuf, cause: rusqlite::Error },
 }

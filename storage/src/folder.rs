@@ -11,8 +11,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{About, Result, StorageError, expect_format};
+use crate::secrets::KEYS;
 
 const ADDRESSES: (&str, u32) = ("server.json", 1);
+/// All that a server replaces or deletes.
+const WRITTEN: [&str; 7] =
+    [ADDRESSES.0, "catalog.db", "versions", "snapshot.bin", "journal", "checkpoint.bin", "reports.db"];
 const UNFINISHED_PREFIX: &str = ".unfinished-";
 /// A server that was just killed may not have let go yet.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -55,13 +59,17 @@ impl DataFolder {
     pub fn lock(&self) -> Result<Lock> {
         self.create()?;
         let (path, began) = (self.join("lock"), Instant::now());
-        let file = File::create(&path).about(&path)?;
+        let file = File::options().append(true).create(true).open(&path).about(&path)?;
         while let Err(error) = file.try_lock() {
             match error {
                 TryLockError::Error(cause) => return Err(StorageError::Io { path, cause }),
                 _ if began.elapsed() > LOCK_PATIENCE => return Err(StorageError::Locked(self.0.clone())),
                 _ => std::thread::sleep(LOCK_PATIENCE / 100),
             }
+        }
+        // The keys are written first. Without them, files with our names are someone else's, or have lost their keys.
+        if let Some(name) = WRITTEN.iter().find(|name| !self.join(KEYS.0).exists() && self.join(name).exists()) {
+            return Err(StorageError::Foreign(self.join(name)));
         }
         self.prepare().map(|()| Lock { _file: file })
     }

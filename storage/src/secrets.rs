@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{About, Result, StorageError};
 use crate::folder::DataFolder;
 
-const KEYS: (&str, u32) = ("keys.json", 1);
+pub(crate) const KEYS: (&str, u32) = ("keys.json", 1);
 const TOKEN: &str = "admin.token";
 
 #[derive(Clone)]

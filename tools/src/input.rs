@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use adshard_engine::catalog::{self, Catalog, Checked, MAX_CATALOG_BYTES};
 use adshard_engine::snapshot::{self, Snapshot};
+use adshard_engine::time::Second;
 use adshard_net::server::MAX_BODY_BYTES;
 use adshard_storage::{CatalogSource, text};
 use anyhow::{Context, Result, bail};
@@ -37,13 +38,16 @@ pub(crate) fn check<T>(source: &CatalogSource, then: impl FnOnce(Catalog<'_>) ->
 
 /// Compiles a catalog in memory, and prints its faults.
 pub(crate) fn load_snapshot(path: &Path) -> Result<Snapshot> {
-    output::accept(path, check(&read_catalog(path)?, snapshot::compile)).map(Snapshot::from)
+    let source = read_catalog(path)?;
+    // As at the dawn of time, so that no campaign has ended, and the snapshot answers for any moment.
+    output::accept(path, catalog::check(&source.text, source.format(), Second(0), snapshot::compile))
+        .map(Snapshot::from)
 }
 
 /// Calls `each` with every line of a request file that is not blank, and its number.
 pub(crate) fn for_each_request(path: &Path, mut each: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
     let mut file = BufReader::new(text::decoded(open(path)?));
-    let mut line = Vec::new();
+    let (mut line, mut is_first) = (Vec::new(), true);
     for number in 1.. {
         line.clear();
         let read = (&mut file).take(MAX_BODY_BYTES as u64 + 2).read_until(b'\n', &mut line);
@@ -55,6 +59,10 @@ pub(crate) fn for_each_request(path: &Path, mut each: impl FnMut(usize, &[u8]) -
                 "{}:{number}: the line is over {MAX_BODY_BYTES} bytes; write one request on each line",
                 path.display()
             );
+        }
+        if std::mem::replace(&mut is_first, false) && (line.trim_ascii().starts_with(b"[") || line.trim_ascii() == b"{")
+        {
+            bail!("{} is one JSON document; write one request on each line, as `jq -c` does", path.display());
         }
         if !line.trim_ascii().is_empty() {
             each(number, line.trim_ascii())?;

@@ -9,3 +9,4 @@ pub mod replay;
 mod report;
 
 pub use commands::Cli;
+pub use output::warn;

@@ -14,6 +14,6 @@ fn main() -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {error:#}");
+    adshard::warn(format_args!("error: {error:#}"));
     ExitCode::FAILURE
 }

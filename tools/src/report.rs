@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use adshard_engine::event::Labels;
+use adshard_engine::fold;
 use adshard_engine::money::Money;
 use adshard_engine::time::{Day, Moment, Second};
 use adshard_storage::DataFolder;
@@ -106,7 +107,7 @@ impl Query {
     fn includes(&self, labels: Labels<'_>) -> bool {
         self.campaign.as_ref().is_none_or(|id| id == labels.campaign)
             && self.slot.as_ref().is_none_or(|id| id == labels.slot)
-            && self.advertiser.as_ref().is_none_or(|id| id.to_lowercase() == labels.advertiser.to_lowercase())
+            && self.advertiser.as_ref().is_none_or(|id| fold(id) == fold(labels.advertiser))
     }
 }
 
@@ -142,7 +143,7 @@ fn write_value(key: &mut String, dimension: Dimension, labels: Labels<'_>, span:
     match dimension {
         Dimension::Campaign => key.push_str(labels.campaign),
         // Spellings of one advertiser share a budget, so they share a row.
-        Dimension::Advertiser => key.extend(labels.advertiser.chars().flat_map(char::to_lowercase)),
+        Dimension::Advertiser => key.push_str(&fold(labels.advertiser)),
         Dimension::Creative => key.push_str(labels.creative),
         Dimension::Slot => key.push_str(labels.slot),
         Dimension::Day => key.push_str(&named.name(span)[.."2027-01-31".len()]),

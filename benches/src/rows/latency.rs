@@ -60,7 +60,7 @@ fn send(traffic: &Traffic, target: SocketAddr, rate: f64) -> Result<Report> {
         threads: 1,
         timeout: Duration::from_secs(5),
     };
-    let report = Cpus::Load.run(|| replay::run(&plan, &ProgressBar::hidden()))?;
+    let report = Cpus::Load.run(|| replay::run(&plan, &ProgressBar::hidden(), &false.into()))?;
     ensure!(report.errors == 0, "requests failed: {:?}", report.errors_by_cause);
     Ok(report)
 }

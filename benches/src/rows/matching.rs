@@ -17,6 +17,8 @@ use crate::workload::{Attribute, Condition, Facts, Kind, Shape, Workload};
 
 /// Enough different requests that neither caches nor the branch predictor can learn them.
 const REQUESTS: usize = 10_000;
+/// Sorting and cache misses alone make ten times the work take somewhat more than ten times as long.
+const NEARLY_LINEAR: f64 = 1.25;
 const ROUND: Duration = Duration::from_secs(1);
 
 const CASES: [(Shape, usize, Target, &str); 4] = [
@@ -135,7 +137,7 @@ fn compiling(workload: &Workload, settings: Settings, results: &mut Results) -> 
     );
     if let Some(&large) = seconds.get(2) {
         let peer = format!("linear from {}: {:.2} s", grouped(campaigns), seconds[0] * 10.0);
-        add(campaigns * 10, large, peer, (large / seconds[0] / 10.0, "×"), Target::None);
+        add(campaigns * 10, large, peer, (large / seconds[0] / 10.0, "×"), Target::AtMost(NEARLY_LINEAR));
     }
     results.add(index_size(workload)?);
     tree.map(|(tree, _)| tree).ok_or_else(|| anyhow!("no round was run"))
@@ -144,7 +146,8 @@ fn compiling(workload: &Workload, settings: Settings, results: &mut Results) -> 
 fn index_size(workload: &Workload) -> Result<Figure> {
     let index = workload.checked(|catalog| {
         let expressions: Vec<_> = catalog.campaigns.iter().map(|campaign| &campaign.targeting).collect();
-        let matcher = Matcher::build(&catalog.schema, &expressions, &[(0..expressions.len() as u32).collect()]);
+        let matcher =
+            Matcher::build(&catalog.schema, &expressions, &[(0..expressions.len() as u32).collect()], |_| false);
         rkyv::to_bytes::<rkyv::rancor::Error>(&matcher).map(|bytes| bytes.len() as f64 / 1e6)
     })??;
     Ok(Figure {

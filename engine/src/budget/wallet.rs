@@ -34,6 +34,8 @@ struct Pocket {
     id: AccountId,
     account: Arc<Account>,
     billing_lease: u128,
+    /// How often that was drawn in the last second that it was.
+    billing_draws: (Second, u8),
     holding_lease: u128,
     /// What is left of this is dropped, not returned. The pace makes up for it.
     pacing_lease: u128,
@@ -52,8 +54,8 @@ fn lease(amount: u128, room: u128, shards: u128) -> u128 {
 }
 
 /// Adds a lease of at least `amount` to `sum`, within `limit`, and returns it.
-fn draw(sum: &AtomicU128, amount: u128, limit: u128, shards: u128) -> Option<u128> {
-    let lease_at = |sum: u128| Some(lease(amount, limit.checked_sub(sum + amount)?, shards));
+fn draw(sum: &AtomicU128, amount: u128, most_events: u128, limit: u128, shards: u128) -> Option<u128> {
+    let lease_at = |sum: u128| Some(lease(amount, limit.checked_sub(sum + amount)?, shards).min(amount * most_events));
     sum.fetch_update(SeqCst, SeqCst, |sum| Some(sum + lease_at(sum)?)).ok().and_then(lease_at)
 }
 
@@ -64,7 +66,7 @@ impl Pocket {
             self.lapse(now);
             self.return_holding();
             let room = self.account.room_for_holds(limit, price, now);
-            self.holding_lease = draw(&self.account.held, amount, room, shards).unwrap_or(0);
+            self.holding_lease = draw(&self.account.held, amount, MAX_LEASED_EVENTS, room, shards).unwrap_or(0);
             self.has_plenty = self.holding_lease == amount * MAX_LEASED_EVENTS;
         }
         self.holding_lease >= amount
@@ -80,10 +82,14 @@ impl Pocket {
         self.pacing_lease >= amount
     }
 
-    fn lease_for_billing(&mut self, amount: u128, limit: impl FnOnce() -> u128, shards: u128) -> bool {
+    fn lease_for_billing(&mut self, amount: u128, limit: impl FnOnce() -> u128, now: Second, shards: u128) -> bool {
         if self.billing_lease < amount {
             self.return_billing();
-            self.billing_lease = draw(&self.account.billed, amount, limit(), shards).unwrap_or(0);
+            // Pacing takes a lease for billed, so a lease must be less than a second's worth.
+            let (second, draws) = self.billing_draws;
+            self.billing_draws = (now, if second == now { draws.saturating_add(1) } else { 1 });
+            self.billing_lease =
+                draw(&self.account.billed, amount, self.billing_draws.1.into(), limit(), shards).unwrap_or(0);
         }
         self.billing_lease >= amount
     }
@@ -155,6 +161,7 @@ impl Wallet {
             id,
             account: self.ledger.account(id),
             billing_lease: 0,
+            billing_draws: (Second(0), 0),
             holding_lease: 0,
             pacing_lease: 0,
             ended: 0,
@@ -168,11 +175,12 @@ impl Wallet {
     }
 
     /// Adds the charge to all its meters, or to none if it would take one of them past its limit.
-    pub fn bill(&mut self, charge: &Charge, limit_of: impl Fn(Owner, MeterId) -> Option<u128>) -> bool {
+    pub fn bill(&mut self, charge: &Charge, now: Second, limit_of: impl Fn(Owner, MeterId) -> Option<u128>) -> bool {
         let shards = self.shards;
         let refused = charge.parts().position(|(owner, meter, amount)| {
             let pocket = self.pocket(meter.on(charge.day));
-            let fits = pocket.lease_for_billing(amount.into(), || limit_of(owner, meter).unwrap_or(u128::MAX), shards);
+            let fits =
+                pocket.lease_for_billing(amount.into(), || limit_of(owner, meter).unwrap_or(u128::MAX), now, shards);
             pocket.billing_lease -= if fits { amount.into() } else { 0 };
             !fits
         });

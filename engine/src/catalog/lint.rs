@@ -7,11 +7,11 @@ use super::{Campaign, Catalog};
 use crate::targeting::satisfiable::contradiction;
 use crate::time::Second;
 
-pub(super) fn warn(catalog: &Catalog<'_>, now: Second, faults: &mut Faults) {
+pub(super) fn warn(catalog: &Catalog<'_>, faults: &mut Faults) {
     let mut undeclared = HashSet::new();
     for campaign in &catalog.campaigns {
         let mut warn = |message: String| faults.warning(campaign.at, format!("campaign `{}`{message}", campaign.id));
-        for obstacle in obstacles(campaign, catalog, now) {
+        for obstacle in obstacles(campaign, catalog, catalog.checked_at) {
             warn(format!(" can never serve{obstacle}"));
         }
         campaign.targeting.for_each_condition(&mut |condition| {
@@ -31,7 +31,7 @@ fn obstacles(campaign: &Campaign<'_>, catalog: &Catalog<'_>, now: Second) -> Vec
     if campaign.slots.is_empty() {
         found.push(": it has no slot; add one to `slots`".into());
     }
-    if campaign.creatives.iter().all(|creative| creative.weight == 0) {
+    if !campaign.has_creative() {
         found.push(": it has no creative with a weight above 0; add one".into());
     }
     if campaign.schedule.end <= now {
@@ -50,7 +50,7 @@ fn obstacles(campaign: &Campaign<'_>, catalog: &Catalog<'_>, now: Second) -> Vec
     }
     let cpm = campaign.price.effective_cpm();
     let slots = campaign.slots.iter().map(|&slot| &catalog.slots[slot as usize]);
-    for slot in slots.filter(|slot| campaign.tier.is_subject_to_floors() && cpm < slot.floor_cpm) {
+    for slot in slots.filter(|slot| campaign.is_below_floor_of(slot)) {
         found.push(format!(
             " in slot `{}`: its effective CPM of {cpm} is below the floor of {}; raise the price, or lower the floor",
             slot.id, slot.floor_cpm

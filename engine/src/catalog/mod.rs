@@ -7,6 +7,7 @@ mod read;
 
 pub use document::{Format, MAX_CATALOG_BYTES};
 pub use fault::{Fault, Severity};
+pub use read::moment;
 
 use crate::budget::{Limit, Owner, Pacing};
 use crate::event::EventKind;
@@ -24,13 +25,13 @@ pub struct Checked<T> {
     pub faults: Vec<Fault>,
 }
 
-/// Reads and checks a catalog, and hands it to `then` if it is sound. `now` only decides what is warned of.
+/// Reads and checks a catalog, and hands it to `then` if it is sound. `now` decides which campaigns have ended.
 pub fn check<T>(text: &str, format: Format, now: Second, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
     let mut faults = Faults::default();
     let root = document::parse(text, format).map_err(|(at, message)| faults.error(at, message)).ok();
-    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, &mut faults));
+    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, now, &mut faults));
     if let Some(catalog) = &catalog {
-        lint::warn(catalog, now, &mut faults);
+        lint::warn(catalog, &mut faults);
     }
     let value = catalog.filter(|_| faults.errors() == 0).map(then);
     Checked { value, faults: faults.locate(text) }
@@ -38,6 +39,7 @@ pub fn check<T>(text: &str, format: Format, now: Second, then: impl FnOnce(Catal
 
 #[derive(Debug)]
 pub struct Catalog<'a> {
+    pub checked_at: Second,
     pub calendar: Calendar,
     pub settings: Settings,
     pub schema: Schema,
@@ -95,6 +97,16 @@ pub struct Campaign<'a> {
     /// Of the requests that a sponsorship could fill, in millionths.
     pub share: Option<u32>,
     pub creatives: Vec<Creative<'a>>,
+}
+
+impl Campaign<'_> {
+    pub(crate) fn is_below_floor_of(&self, slot: &Slot<'_>) -> bool {
+        self.tier.is_subject_to_floors() && self.price.effective_cpm() < slot.floor_cpm
+    }
+
+    pub(crate) fn has_creative(&self) -> bool {
+        self.creatives.iter().any(|creative| creative.weight > 0)
+    }
 }
 
 /// Best first.

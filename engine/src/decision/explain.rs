@@ -136,7 +136,13 @@ impl Explainer<'_, '_> {
     }
 
     /// What became of a campaign that did compete.
-    fn fate(&self, page: &Page<'_, '_>, slot: &ArchivedSlot, requested: usize, entry: u32) -> (Option<Reason>, String) {
+    fn fate<'s>(
+        &self,
+        page: &Page<'s, '_>,
+        slot: &'s ArchivedSlot,
+        requested: usize,
+        entry: u32,
+    ) -> (Option<Reason>, String) {
         let winners = || page.ads.iter().filter(|ad| ad.requested == requested);
         if let Some(ad) = winners().find(|ad| ad.entry == entry) {
             let (cpm, currency) = (ad.campaign.effective_cpm.get(), &page.root.settings.currency);
@@ -146,7 +152,8 @@ impl Explainer<'_, '_> {
             return (Some(Reason::OutsideShare), "the draw for this request fell outside its `share`".into());
         }
         // A winner may have shut it out, by its category or by using up a cap that they share.
-        if let Err(refusal) = page.admit(slot, entry) {
+        let has_room = page.vacancies(slot, self.request.slots[requested].count - winners().count() as u32) > 0;
+        if let Err(refusal) = page.admit(slot, entry).and(if has_room { page.admit_slot(slot) } else { Ok(()) }) {
             return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
         }
         let id = |ad: &Ad<'_>| &page.root.campaigns[ad.entry as usize].id;

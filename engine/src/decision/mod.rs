@@ -16,10 +16,14 @@ use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
 use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::Snapshot;
-use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedSlot};
+use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedSlot, MANY_TIES, groups_of};
 use crate::targeting::Fact;
 use crate::time::{Moment, Second};
 use page::Page;
+
+/// A sample costs about as much as matching this many campaigns, so sampling in vain at most doubles the work.
+const TIES_PER_SAMPLE: usize = 64;
+const MAX_SAMPLES: usize = 256;
 
 /// A request whose attributes a [`Decider`] has just resolved.
 pub struct Resolved<'s, 'r> {
@@ -121,7 +125,9 @@ impl Decider {
         let (root, mut warnings) = (snapshot.root(), self.resolve(snapshot, request).warnings);
         let mut entries = Vec::new();
         for slot in request.slots.iter().filter_map(|wanted| resolve::slot(root, wanted, &mut warnings)) {
-            root.matcher.matches(slot, &self.terms, &mut self.search).for_each(|entry| entries.push(entry));
+            for group in groups_of(slot) {
+                root.matcher.matches(group, &self.terms, &mut self.search).for_each(|entry| entries.push(entry));
+            }
         }
         entries.sort();
         entries.dedup();
@@ -148,40 +154,30 @@ impl Decider {
         wanted: &SlotRequest<'_>,
         rng: &mut impl Rng,
     ) {
-        let root = page.root;
-        let mut matches = root.matcher.matches(slot, &self.terms, &mut self.search);
-        let slot = &root.slots[slot];
-        let mut vacancies = page.vacancies(slot, wanted.count);
-        let mut share_draw = None;
-        self.ties.clear();
-        page.outside_share.clear();
-        while vacancies > 0 && page.admit_slot(slot).is_ok() {
-            if self.ties.is_empty() {
-                let Some(best) = matches.next() else { return };
-                self.ties.push(best);
-                let end = root.campaigns[best as usize].end_of_ties.to_native();
-                if end > best + 1 {
-                    self.ties.extend(std::iter::from_fn(|| matches.next_below(end)));
-                }
-            }
-            let drawn = if self.ties.len() == 1 { 0 } else { rng.random_range(0..self.ties.len()) };
-            let entry = self.ties.swap_remove(drawn);
-            if page.admit(slot, entry).is_err() {
+        let (root, [running, _]) = (page.root, groups_of(slot));
+        let mut matches = root.matcher.matches(running, &self.terms, &mut self.search);
+        let mut filling = page.open(&root.slots[slot], requested, wanted.count);
+        while let Some(best) = page.has_room(&filling).then(|| matches.next()).flatten() {
+            let end = root.campaigns[best as usize].end_of_ties.to_native();
+            if end == best + 1 {
+                page.offer(&mut filling, best, rng);
                 continue;
             }
-            if let Some(share) = root.campaigns[entry as usize].share.as_ref().map(|share| i64::from(share.to_native()))
-            {
-                // One draw for the slot, which the shares take up in turn. So they do not thin each other out.
-                let left = share_draw.get_or_insert_with(|| rng.random_range(0..1_000_000));
-                *left -= share;
-                if !(-share..0).contains(left) {
-                    page.outside_share.push(entry);
-                    continue;
+            // A sample that matches and can serve is as fair a draw as one from the list of all that do.
+            let booked = if (end - best) as usize >= MANY_TIES { matches.entries_in(best..end) } else { &[] };
+            for _ in 0..(booked.len() / TIES_PER_SAMPLE).min(MAX_SAMPLES) {
+                let entry = booked[rng.random_range(0..booked.len())].to_native();
+                if matches.confirm(entry) {
+                    page.offer(&mut filling, entry, rng);
+                }
+                if !page.has_room(&filling) {
+                    return;
                 }
             }
-            if page.fund(entry).is_ok() {
-                page.place(slot, requested, entry, rng);
-                vacancies -= 1;
+            self.ties.clear();
+            self.ties.extend(std::iter::successors(Some(best), |_| matches.next_below(end)));
+            while !self.ties.is_empty() && page.has_room(&filling) {
+                page.offer(&mut filling, self.ties.swap_remove(rng.random_range(0..self.ties.len())), rng);
             }
         }
     }

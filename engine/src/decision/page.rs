@@ -30,6 +30,15 @@ pub(super) struct Page<'s, 'u> {
     minute_of_week: OnceCell<u16>,
 }
 
+/// The slot that is being filled.
+pub(super) struct Filling<'s> {
+    slot: &'s ArchivedSlot,
+    requested: usize,
+    vacancies: usize,
+    /// One draw in millionths, which sponsorships' shares take up in turn. So they do not thin each other out.
+    share_draw: Option<i64>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Refusal<'s> {
     pub reason: Reason,
@@ -68,6 +77,39 @@ impl<'s, 'u> Page<'s, 'u> {
     pub(super) fn vacancies(&self, slot: &ArchivedSlot, wanted: u32) -> usize {
         let placed = self.ads.iter().filter(|ad| std::ptr::eq(ad.slot, slot)).count();
         (slot.max_ads.to_native() as usize - placed).min(wanted as usize).min(MAX_ADS - self.ads.len())
+    }
+
+    pub(super) fn open(&mut self, slot: &'s ArchivedSlot, requested: usize, wanted: u32) -> Filling<'s> {
+        self.outside_share.clear();
+        Filling { slot, requested, vacancies: self.vacancies(slot, wanted), share_draw: None }
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self, filling: &Filling<'s>) -> bool {
+        filling.vacancies > 0 && self.admit_slot(filling.slot).is_ok()
+    }
+
+    /// Places a matching campaign, if every rule allows it.
+    #[inline]
+    pub(super) fn offer(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) {
+        if self.admit(filling.slot, entry).is_ok() && self.is_in_share(filling, entry, rng) && self.fund(entry).is_ok()
+        {
+            self.place(filling.slot, filling.requested, entry, rng);
+            filling.vacancies -= 1;
+        }
+    }
+
+    fn is_in_share(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> bool {
+        let Some(share) = self.root.campaigns[entry as usize].share.as_ref() else { return true };
+        if self.outside_share.contains(&entry) {
+            return false;
+        }
+        let (share, left) =
+            (i64::from(share.to_native()), filling.share_draw.get_or_insert_with(|| rng.random_range(0..1_000_000)));
+        *left -= share;
+        let is_inside = (-share..0).contains(left);
+        self.outside_share.extend((!is_inside).then_some(entry));
+        is_inside
     }
 
     pub(super) fn admit_slot(&self, slot: &'s ArchivedSlot) -> Result<(), Refusal<'s>> {
@@ -136,7 +178,7 @@ impl<'s, 'u> Page<'s, 'u> {
     }
 
     /// Adds a campaign that was just admitted and funded, and reserves its caps.
-    pub(super) fn place(&mut self, slot: &'s ArchivedSlot, requested: usize, entry: u32, rng: &mut impl Rng) {
+    fn place(&mut self, slot: &'s ArchivedSlot, requested: usize, entry: u32, rng: &mut impl Rng) {
         let campaign = &self.root.campaigns[entry as usize];
         let ad = Ad { requested, entry, slot, campaign, creative: self.draw_creative(campaign, rng) };
         let held_until = self.held_until();

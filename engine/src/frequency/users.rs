@@ -10,6 +10,8 @@ use crate::time::Second;
 /// Places are numbered in 29 bits, and the smallest record has 27 bytes.
 pub const MAX_USER_BYTES: usize = 12 << 30;
 
+const SWEPT_PER_REQUEST: usize = 256;
+
 pub struct Users {
     /// One for each partition, so that growing one is too small a job to be a pause.
     directories: Box<[Directory]>,
@@ -98,6 +100,14 @@ impl Users {
         }
     }
 
+    /// Call this with each request. Once memory is half full, it sweeps faster than requests can add users.
+    #[inline]
+    pub fn keep_up(&mut self, now: Second) {
+        if self.bytes() > self.max_bytes / 2 {
+            self.sweep(now, SWEPT_PER_REQUEST);
+        }
+    }
+
     /// Stores reservations, which the record admitted only because it had room.
     pub fn store(&mut self, user: User, record: &Record) {
         let header = Header { key: user.key.0, partition: user.partition.number(), entries: 0 };
@@ -144,20 +154,21 @@ impl Users {
     }
 
     /// Drops what has expired in the next records, going round all of them in turn, until it has read about
-    /// `entries` entries.
-    pub fn sweep(&mut self, now: Second, entries: usize) {
+    /// `entries` entries. Returns whether most of that work was dropping, which means that more is waiting.
+    pub fn sweep(&mut self, now: Second, entries: usize) -> bool {
         // Changing a record costs about as much as reading this many entries.
         const CHANGE: usize = 64;
-        let (mut work, mut places) = (0, self.count * 2);
+        let (mut work, mut dropping, mut places) = (0, 0, self.count * 2);
         while let Some(place) = self.shelves.next(self.swept).filter(|_| work < entries && places > 0) {
             let (&header, stored) = self.shelves.read(place);
             (self.swept, work, places) = (place, work + 1 + stored.len(), places - 1);
             if !stored.iter().all(|entry| entry.is_live(now)) {
                 let live: Vec<_> = stored.iter().copied().filter(|entry| entry.is_live(now)).collect();
                 self.replace(Some(place), header, &live);
-                work += CHANGE;
+                (work, dropping) = (work + CHANGE, dropping + CHANGE);
             }
         }
+        dropping > entries / 2
     }
 }
 

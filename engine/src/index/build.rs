@@ -21,12 +21,18 @@ const HOME_LANES: usize = 11;
 
 impl Matcher {
     /// `expressions[n]` is the targeting of entry `n`. Each group lists its entries in ascending order.
-    pub fn build(schema: &Schema, expressions: &[&Expr], groups: &[Vec<u32>]) -> Matcher {
+    /// Only entries for which `is_sampled` is true can be tested one by one.
+    pub fn build(
+        schema: &Schema,
+        expressions: &[&Expr],
+        groups: &[Vec<u32>],
+        is_sampled: impl Fn(usize) -> bool,
+    ) -> Matcher {
         let mut vocabulary = VocabularyBuilder::new(schema, expressions);
         let mut pool = Pool::default();
         let mut residuals = Vec::new();
         for (entry, expression) in expressions.iter().enumerate() {
-            if !pool.add_entry(expression, &mut vocabulary) {
+            if !pool.add_entry(expression, &mut vocabulary) || is_sampled(entry) {
                 residuals.push(Residual::new(entry as u32, expression, &mut vocabulary));
             }
         }
@@ -123,7 +129,7 @@ impl Pool {
             segments.push(segment.finish());
             (start, size) = (end, (size * SEGMENT_GROWTH).min(MAX_CONJUNCTIONS));
         }
-        Index { segments, followers }
+        Index { entries: entries.to_vec(), segments, followers }
     }
 
     /// The entries' distinct conjunctions in order of their best owners, those owners, and the followers.

@@ -35,6 +35,7 @@ pub struct Matcher {
 
 #[derive(rkyv::Archive, rkyv::Serialize)]
 struct Index {
+    entries: Vec<u32>,
     segments: Vec<Segment>,
     /// The further owners of shared conjunctions. Each run is sorted and ends with [`NO_OWNER`].
     followers: Vec<u32>,

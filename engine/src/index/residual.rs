@@ -1,4 +1,4 @@
-//! Whole expressions over terms, kept for the few entries whose conjunctions are only an approximation.
+//! Whole expressions over terms, for entries that are sampled, or whose conjunctions are only an approximation.
 
 use super::Term;
 use super::vocabulary::VocabularyBuilder;

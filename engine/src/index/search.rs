@@ -24,6 +24,7 @@ impl Default for Scratch {
 
 /// The entries that a request meets, each once, in ascending order.
 pub struct Matches<'a> {
+    entries: &'a [rkyv::rend::u32_le],
     followers: &'a [rkyv::rend::u32_le],
     residuals: &'a [ArchivedResidual],
     terms: &'a [Term],
@@ -45,6 +46,7 @@ impl<'a> Matches<'a> {
         scratch.followers.clear();
         let (followers, unevaluated) = (index.followers.as_slice(), index.segments.as_slice());
         Matches {
+            entries: &index.entries,
             followers,
             residuals,
             terms,
@@ -67,6 +69,12 @@ impl<'a> Matches<'a> {
                 return Some(entry);
             }
         }
+    }
+
+    /// The group's entries in a range, matching or not.
+    pub(crate) fn entries_in(&self, range: Range<u32>) -> &'a [rkyv::rend::u32_le] {
+        let position = |bound: u32| self.entries.partition_point(|&entry| entry < bound);
+        &self.entries[position(range.start)..position(range.end)]
     }
 
     /// Merges the best owners of the hits, which come in order, with the followers of earlier hits.
@@ -115,8 +123,9 @@ impl<'a> Matches<'a> {
         }
     }
 
+    /// Tests one entry against its whole expression.
     #[cold]
-    fn confirm(&self, entry: u32) -> bool {
+    pub(crate) fn confirm(&self, entry: u32) -> bool {
         self.residuals[self.residuals.partition_point(|residual| residual.entry < entry)].holds(self.terms)
     }
 }

@@ -67,12 +67,20 @@ fn names(digests: impl ExactSizeIterator<Item = u128>) -> NameTable {
 }
 
 fn matcher(catalog: &Catalog<'_>, ranked: &[&Campaign<'_>]) -> Matcher {
-    let mut booked = vec![Vec::new(); catalog.slots.len()];
+    let mut groups = vec![Vec::new(); catalog.slots.len() * 2];
     for (campaign, entry) in ranked.iter().zip(0..) {
-        campaign.slots.iter().for_each(|&slot| booked[slot as usize].push(entry));
+        let is_off = campaign.paused || campaign.schedule.end <= catalog.checked_at || !campaign.has_creative();
+        for slot in campaign.slots.iter().map(|&slot| slot as usize) {
+            let [running, idle] = layout::groups_of(slot);
+            groups[if is_off || campaign.is_below_floor_of(&catalog.slots[slot]) { idle } else { running }].push(entry);
+        }
     }
+    let mut is_sampled = Vec::new();
+    ranked
+        .chunk_by(|a, b| rank(a) == rank(b))
+        .for_each(|ties| is_sampled.extend(ties.iter().map(|_| ties.len() >= layout::MANY_TIES)));
     let expressions: Vec<_> = ranked.iter().map(|campaign| &campaign.targeting).collect();
-    Matcher::build(&catalog.schema, &expressions, &booked)
+    Matcher::build(&catalog.schema, &expressions, &groups, |entry| is_sampled[entry])
 }
 
 fn slot(slot: &Slot<'_>) -> layout::Slot {

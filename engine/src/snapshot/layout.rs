@@ -21,7 +21,7 @@ pub struct Root {
     pub(super) attribute_names: NameTable,
     pub slots: Vec<Slot>,
     pub(super) slot_names: NameTable,
-    /// Best first. A campaign's position here is its entry in the matcher, whose groups are the slots.
+    /// Best first. A campaign's position here is its entry in the matcher.
     pub campaigns: Vec<Campaign>,
     /// Parallel to `campaigns`, and kept apart because no decision reads them.
     pub sources: Vec<CampaignSource>,
@@ -80,6 +80,15 @@ pub struct Creative {
     pub redirect: String,
     pub(super) caps: Vec<PackedCap>,
     pub id: String,
+}
+
+/// Among this many campaigns of equal rank, the winner is looked for by sampling before they are all matched.
+pub(crate) const MANY_TIES: usize = 256;
+
+/// A slot's two groups in the matcher: the campaigns that may serve there, and those that cannot in this version.
+/// Paused and ended campaigns pile up, and would otherwise be stepped over by every decision.
+pub(crate) fn groups_of(slot: usize) -> [usize; 2] {
+    [slot * 2, slot * 2 + 1]
 }
 
 pub(super) fn slot_digest(id: &str) -> u128 {

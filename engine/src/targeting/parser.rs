@@ -85,7 +85,7 @@ impl<'a> Parser<'a> {
         let attribute = self.attribute()?;
         let (test, negated) = if is_presence { (Test::Present, false) } else { self.test(attribute)? };
         let span = start..self.consumed as u32;
-        // An unknown attribute is already a fault, so the stand-in is never used.
+        // An unknown or unchecked attribute is already a fault, so the stand-in is never used.
         Ok(attribute.map_or(Expr::ALWAYS, |attribute| Expr::Is(Condition { attribute, test, negated, span })))
     }
 
@@ -101,7 +101,7 @@ impl<'a> Parser<'a> {
             });
         }
         self.advance();
-        Ok(attribute)
+        Ok(attribute.filter(|&id| self.schema.is_checked(id)))
     }
 
     /// The test after an attribute, and whether it is negated.
@@ -199,6 +199,7 @@ impl<'a> Parser<'a> {
         let message = match self.token {
             Token::End => format!("targeting ends too early; add {what}"),
             Token::UnclosedQuote => "this quote is never closed; close it, or quote the whole value".to_owned(),
+            Token::Sign(",") => format!("expected {what}, found `,`; write several values as `in [a, b]`"),
             _ => {
                 let found = &self.text[self.span.clone()];
                 format!("expected {what}, found `{found}`; quote a value that has spaces or signs in it")

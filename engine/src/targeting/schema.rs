@@ -38,11 +38,12 @@ pub struct Schema {
     attributes: Vec<Attribute>,
     ids: HashMap<u128, AttributeId>,
     declared: usize,
+    unchecked: Vec<AttributeId>,
 }
 
 impl Schema {
     pub fn new(declared: impl IntoIterator<Item = Attribute>) -> Schema {
-        let mut schema = Schema { attributes: Vec::new(), ids: HashMap::new(), declared: 0 };
+        let mut schema = Schema { attributes: Vec::new(), ids: HashMap::new(), declared: 0, unchecked: Vec::new() };
         declared.into_iter().for_each(|attribute| schema.add(attribute));
         schema.declared = schema.attributes.len();
         BUILT_IN.into_iter().for_each(|(name, kind)| schema.add(Attribute { name: name.into(), kind }));
@@ -67,6 +68,15 @@ impl Schema {
 
     pub fn attributes(&self) -> &[Attribute] {
         &self.attributes
+    }
+
+    /// For an attribute whose declaration is at fault, so that its uses are not reported too.
+    pub(crate) fn leave_unchecked(&mut self, name: &str) {
+        self.unchecked.extend(self.find(name));
+    }
+
+    pub(super) fn is_checked(&self, id: AttributeId) -> bool {
+        !self.unchecked.contains(&id)
     }
 
     pub(crate) fn is_declared(&self, id: AttributeId) -> bool {

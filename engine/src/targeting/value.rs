@@ -104,6 +104,7 @@ mod tests {
     #[test]
     fn strings_ignore_case_and_surrounding_space() {
         assert_eq!(read(Kind::String, " São PAULO\u{a0}"), read(Kind::String, "SÃO paulo"));
+        assert_eq!(read(Kind::String, "Mu\u{308}nchener Straße"), read(Kind::String, "MÜNCHENER STRASSE"));
         assert_ne!(read(Kind::String, "a b"), read(Kind::String, "ab"));
     }
 }

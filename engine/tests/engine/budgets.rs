@@ -138,7 +138,8 @@ fn threads_that_race_for_a_budget_bill_it_exactly() {
         Charge::new(Labels { campaign: "x", advertiser: "y", creative: "", slot: "" }, Impression, 1_000_000_000, now);
     let spend = || {
         let mut wallet = Wallet::new(ledger.clone(), 4);
-        let billed = (0..20_000).filter(|_| wallet.bill(&charge, |_, _| Some(50_000 * 1_000_000_000))).count();
+        let billed =
+            (0..20_000).filter(|_| wallet.bill(&charge, now.second, |_, _| Some(50_000 * 1_000_000_000))).count();
         wallet.return_leases();
         billed
     };

@@ -194,3 +194,18 @@ fn expired_users_are_reclaimed_a_few_at_a_time() {
     sweep_round(&mut users, at("2027-01-11T00:00Z"));
     assert_eq!((users.count(), users.bytes()), (0, 0));
 }
+
+#[test]
+fn under_pressure_expired_users_go_as_fast_as_new_ones_come() {
+    let (mut users, mut record) = (Users::new(1 << 20), Record::default());
+    let cap = Cap::new(Scope::Campaign("x"), Impression, Window::Hour, 1);
+    // 5,000 are live at a time, and about 20,000 would fit.
+    for number in 0..100_000 {
+        let (user, now) = (DeviceId::new(&format!("u{number}")).unwrap().user(&Salt([0; 16])), Second(number / 5000));
+        users.load(user, now, &mut record);
+        assert!(record.has_room(), "{number}");
+        record.reserve(&cap, now.plus(1));
+        users.store(user, &record);
+        users.keep_up(now);
+    }
+}

@@ -32,7 +32,7 @@ campaigns:
     price: { cpm: \"4,20\" }
     targeting: >
       country = at and
-      contry in [at] and country < 5
+      contry in [at] and country < 5 and age in [x] and age > y
     creatives:
       - { id: hero, title: ü, landing_url: \"javascript:alert(1)\" }
   - id: größe
@@ -76,6 +76,10 @@ fn a_rule_that_could_not_take_effect_is_an_error() {
         ("price: {cpc: 1e11}", "a price is at most"),
         ("goal: {impressions: '1,000'}", "no separators"),
         ("tier: guaranteed, goal: {impressions: 5}", "there is nothing to pace"),
+        ("caps: {min_gap: 1M}", "minutes or months"),
+        ("caps: {impressions: 1, per: 2 months}", "or `60 days`"),
+        ("start: 2207-01-01", "after the year 2105"),
+        ("targeting: 'os = a, b'", "as `in [a, b]`"),
         ("share: 20%", "only a sponsorship"),
         ("exclusive: true", "add `category`"),
         ("tier: house, tier: house", "`tier` is given twice"),
@@ -98,6 +102,7 @@ fn a_rule_that_could_not_take_effect_is_an_error() {
     ] {
         assert_one_fault(&catalog("", &[("x", keys)]), Format::Yaml, expected);
     }
+    assert_one_fault(&catalog("advertisers: [{id: acme}, {id: ACME}]", &[("x", "")]), Format::Yaml, "duplicate ID");
     assert_one_fault(&catalog("dsps: [{id: a}]", &[]), Format::Yaml, "does not support `dsps`");
 }
 
@@ -137,6 +142,7 @@ fn a_file_that_cannot_be_read_says_where() {
         ("", Format::Yaml, "the catalog is empty"),
         ("slots: []\n---\nslots: []", Format::Yaml, "2:1: error: a second document"),
         ("slots:\n  - id: a\n   b: [", Format::Yaml, "3:4: error: this is not valid YAML"),
+        ("slots:\n\t- id: a", Format::Yaml, "this is not valid YAML: tab"),
         ("slots: !other x", Format::Yaml, "YAML tag"),
         (&format!("k0: &a0 x\n{bomb}"), Format::Yaml, "aliases make this catalog too large"),
         ("{\"slots\": [],\n \"slots\": []}", Format::Json, "2:3: error: `slots` is given twice"),

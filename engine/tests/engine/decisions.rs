@@ -42,6 +42,24 @@ fn equal_campaigns_win_equally_often() {
 }
 
 #[test]
+fn among_a_thousand_equal_campaigns_those_that_match_win_equally_often() {
+    let written: Vec<_> =
+        (0..1000).map(|n| (n.to_string(), format!("targeting: age > {n} and not tag = t{}", n % 2))).collect();
+    let mut world = World::new("", &written.iter().map(|(id, keys)| (&**id, &**keys)).collect::<Vec<_>>());
+    // Sampling finds the first kind of winner, and nearly always misses the second.
+    for age in [1000, 8] {
+        let drawn: Vec<u32> = (0..4000).map(|_| world.show(&format!("a age={age} tag=t1")).parse().unwrap()).collect();
+        assert!(drawn.iter().all(|&n| n < age && n % 2 == 0));
+        let counts = tally(4000, {
+            let mut drawn = drawn.iter();
+            move || (drawn.next().unwrap() * 4 / age).to_string()
+        });
+        assert!(counts.len() == 4 && counts.values().all(|count| (900..1100).contains(count)), "{counts:?}");
+    }
+    assert_eq!(world.serve("a*9 age=14 tag=t1").len(), 7);
+}
+
+#[test]
 fn creatives_are_drawn_by_weight() {
     let creative = |(id, weight)| format!("{{id: {id}, weight: {weight}, landing_url: 'https://x.example/'}}");
     let creatives = format!("creatives: [{}]", [("never", 0), ("often", 3), ("seldom", 1)].map(creative).join(","));

@@ -67,3 +67,11 @@ fn explaining_reserves_nothing() {
     assert_eq!(world.explain("a")[0][0].reason, None);
     assert_eq!(world.show("a"), "x");
 }
+
+#[test]
+fn a_slot_cap_that_leaves_places_empty_is_the_reason() {
+    let slots = "slots: [{id: a, max_ads: 3, caps: {impressions: 1, per: day}}, {id: b}]";
+    let mut world = World::new(slots, &[("x", "price: {cpm: 2}"), ("y", "")]);
+    assert!(lines(&world.explain("a*3")[0])[1].starts_with("y frequency_cap: the slot cap"));
+    assert!(lines(&world.explain("a")[0])[1].starts_with("y outranked"));
+}

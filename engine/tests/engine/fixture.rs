@@ -138,7 +138,7 @@ impl World {
         let (wallet, (price, limits)) = (&mut self.wallets[self.shard], &ad.bills[kind as usize]);
         let labels = Labels { campaign: &ad.campaign, advertiser: &ad.advertiser, creative: &ad.creative, slot: "a" };
         let charge = Charge::new(labels, kind, *price, self.snapshot.calendar().moment(self.now));
-        let is_billed = wallet.bill(&charge, |owner, meter| self.snapshot.root().limit(owner, meter, limits));
+        let is_billed = wallet.bill(&charge, self.now, |owner, meter| self.snapshot.root().limit(owner, meter, limits));
         wallet.release(limits, ad.day, ad.held_until, self.now);
         is_billed
     }

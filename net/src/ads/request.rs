@@ -15,13 +15,19 @@ pub enum BadRequest {
     #[error("the request is not UTF-8")]
     Encoding,
     #[error("the request is not valid JSON: {0}")]
-    Syntax(#[from] JiterError),
+    Syntax(JiterError),
     #[error("{0}")]
     Shape(&'static str),
     #[error("`device.id` is longer than {MAX_DEVICE_ID_BYTES} bytes")]
     LongDeviceId,
     #[error("a request may have at most {MAX_SLOTS} slots")]
     TooManySlots,
+}
+
+impl From<JiterError> for BadRequest {
+    fn from(error: JiterError) -> BadRequest {
+        BadRequest::Syntax(error)
+    }
 }
 
 /// Why [`read_routed`] gave no request.
@@ -52,6 +58,7 @@ pub fn read_routed<'a, R>(
     request: &mut AdRequest<'a>,
     on_device: impl FnOnce(DeviceId<'_>) -> Result<(), R>,
 ) -> Result<(), Unread<R>> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let mut json = JsonReader::new(str::from_utf8(body).map_err(|_| BadRequest::Encoding)?);
     let (mut on_device, mut has_slots) = (Some(on_device), false);
     object::<Unread<R>>(&mut json, "the request must be a JSON object", |json, key| match &*key {
@@ -85,12 +92,13 @@ fn object<'a, E: From<BadRequest> + From<JiterError>>(
     otherwise: &'static str,
     member: impl FnMut(&mut JsonReader<'a>, Cow<'a, str>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let peek = json.peek()?;
-    if peek == Peek::Object {
-        return json.members(member);
+    match json.peek()? {
+        Peek::Object => json.members(member),
+        Peek::Null => Ok(json.skip()?),
+        // PHP writes an empty map as `[]`.
+        Peek::Array => json.items(|_| Err(BadRequest::Shape(otherwise).into())),
+        _ => json.skip().map_err(E::from).and(Err(BadRequest::Shape(otherwise).into())),
     }
-    json.skip()?;
-    if peek == Peek::Null { Ok(()) } else { Err(BadRequest::Shape(otherwise).into()) }
 }
 
 fn string_or_number<'a>(json: &mut JsonReader<'a>, otherwise: &'static str) -> Read<Option<Cow<'a, str>>> {

@@ -33,7 +33,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let shards = allowed_cpus().len().clamp(1, MAX_SHARDS);
     serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards).serve(|addresses| {
         let plan = traffic(addresses.listen, visits);
-        std::thread::spawn(move || replay::run(&plan, &ProgressBar::hidden()));
+        std::thread::spawn(move || replay::run(&plan, &ProgressBar::hidden(), &false.into()));
         output::print(&tour(addresses.listen, folder)?)
     })
 }

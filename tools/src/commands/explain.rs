@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use adshard_engine::budget::Ledger;
+use adshard_engine::catalog;
 use adshard_engine::decision::{self, Billing, Explanation, Outcome, SlotExplanation, Standing};
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
 use adshard_net::ads;
 use adshard_net::server::MAX_BODY_BYTES;
-use anyhow::Result;
-use jiff::Timestamp;
+use anyhow::{Result, anyhow};
 
 use crate::admin_client::ServerArgs;
 use crate::control::api;
@@ -26,9 +27,9 @@ pub(super) struct Args {
     /// Explain against this file, for a user who has seen nothing and with no spend, and not against the running server
     #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "admin"])]
     catalog: Option<PathBuf>,
-    /// With --catalog: the time of the request, such as 2027-01-31T18:00+01:00 [default: now]
+    /// With --catalog: the time of the request, such as "2027-01-31 18:00" on its clock [default: now]
     #[arg(long, value_name = "TIME", requires = "catalog", conflicts_with_all = ["data", "admin"])]
-    at: Option<Timestamp>,
+    at: Option<String>,
     #[command(flatten)]
     server: ServerArgs,
     /// Only this campaign
@@ -45,9 +46,12 @@ pub(super) fn run(args: Args) -> Result<()> {
     let (request, campaign) = (ads::read_request(body.as_bytes())?, args.campaign.as_deref());
     let explanation = match args.catalog {
         Some(path) => {
-            let (user, now) = (request.device().map(|_| Record::default()), args.at.unwrap_or_else(Timestamp::now));
-            let standing = Standing { user, ledger: &Ledger::default(), billing: Billing::Open, now: now.into() };
-            decision::explain(&input::load_snapshot(&path)?, &request, standing, campaign, &mut rand::rng())?
+            let (snapshot, user) = (input::load_snapshot(&path)?, request.device().map(|_| Record::default()));
+            let at =
+                args.at.map(|at| catalog::moment(&at, snapshot.calendar()).map_err(|cause| anyhow!("--at: {cause}")));
+            let now = at.transpose()?.map_or_else(|| SystemTime::now().into(), |(begins, _)| begins);
+            let standing = Standing { user, ledger: &Ledger::default(), billing: Billing::Open, now };
+            decision::explain(&snapshot, &request, standing, campaign, &mut rand::rng())?
         }
         None => args.server.client()?.post(api::EXPLAIN, campaign.map(|id| ("campaign", id)), &body)?,
     };

@@ -8,7 +8,7 @@ use adshard_net::ads;
 use anyhow::ensure;
 
 use crate::input;
-use crate::output::counted;
+use crate::output::{self, counted};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -34,13 +34,16 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
             Ok(request) => request,
             Err(error) => {
                 unreadable += 1;
-                eprintln!("{file}:{line}: error: {error}");
+                output::warn(format_args!("{file}:{line}: error: {error}"));
                 // It still gets a line, so that the answers after it stay beside their requests.
                 return Ok(writeln!(out, "{}", serde_json::json!({ "error": error.to_string() }))?);
             }
         };
         let (mut found, warnings) = decider.matching(&snapshot, &request);
-        warnings.0.iter().for_each(|warning| eprintln!("{file}:{line}: warning: {}", warning.escape_debug()));
+        warnings
+            .0
+            .iter()
+            .for_each(|warning| output::warn(format_args!("{file}:{line}: warning: {}", warning.escape_debug())));
         found.iter_mut().for_each(|entry| *entry = places[*entry as usize]);
         found.sort_unstable();
         let ids: Vec<_> = found.iter().map(|&place| quoted[place as usize].as_str()).collect();

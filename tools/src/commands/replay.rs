@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use adshard_engine::partition::ShardId;
@@ -9,6 +11,8 @@ use adshard_net::ads;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use clap::builder::RangedU64ValueParser;
+use signal_hook::consts::SIGINT;
+use signal_hook::flag;
 
 use crate::admin_client::ServerArgs;
 use crate::control::api::{self, Routing};
@@ -28,7 +32,7 @@ pub(super) struct Args {
     route: bool,
     #[command(flatten)]
     server: ServerArgs,
-    /// Requests per second, sent on time whether or not earlier ones were answered [default: flat out]
+    /// Requests per second. Waiting for a free connection counts as latency [default: flat out]
     #[arg(long, value_name = "N", value_parser = rate)]
     rate: Option<f64>,
     /// Go round the file until this many were sent [default: the file once]
@@ -78,7 +82,10 @@ pub(super) fn run(args: Args) -> Result<()> {
     let Args { rate, impressions, clicks, connections, threads, timeout, .. } = args;
     let plan = Plan { targets, requests, length, rate, impressions, clicks, connections, threads, timeout };
     super::serve::raise_open_files();
-    let report = replay::run(&plan, &replay::progress_bar(&plan))?;
+    // The first Ctrl-C ends the run with its report, and a second at once.
+    let stop = Arc::new(AtomicBool::new(false));
+    flag::register_conditional_shutdown(SIGINT, 1, stop.clone()).and(flag::register(SIGINT, stop.clone()))?;
+    let report = replay::run(&plan, &replay::progress_bar(&plan), &stop)?;
     args.format.print(&report, Report::table)?;
     ensure!(report.errors == 0, "{} of the requests and events failed", report.errors);
     Ok(())

@@ -84,8 +84,9 @@ fn public_url(text: &str) -> Result<String, &'static str> {
 }
 
 fn user_memory(text: &str) -> Result<usize, String> {
-    let bytes = text.parse::<ByteSize>()?.as_u64().try_into().ok().filter(|bytes| (1..=MAX_USER_BYTES).contains(bytes));
-    bytes.ok_or(format!("write a size of at most {} GiB; for more, run more shards", MAX_USER_BYTES >> 30))
+    let bytes =
+        text.parse::<ByteSize>()?.as_u64().try_into().ok().filter(|bytes| (1_000_000..=MAX_USER_BYTES).contains(bytes));
+    bytes.ok_or(format!("write a size with its unit, from 1MB to {}GiB", MAX_USER_BYTES >> 30))
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -103,6 +104,14 @@ impl Args {
         let shards = self.shards.unwrap_or(cpus.clamp(1, MAX_SHARDS));
         if shards > cpus {
             tracing::warn!("{shards} shards share {cpus} CPUs, so they will delay each other; lower --shards");
+        }
+        let (listen, admin) = (self.ports.listen, self.ports.admin);
+        let last = usize::from(listen.port()) + shards;
+        if listen.port() > 0
+            && listen.ip() == admin.ip()
+            && (listen.port().into()..=last).contains(&usize::from(admin.port()))
+        {
+            anyhow::bail!("the shards listen on ports {} to {last}; give --admin another", listen.port());
         }
         let connections = connection_limit(self.max_connections, shards);
         let options = Options {

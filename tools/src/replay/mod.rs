@@ -4,7 +4,7 @@ mod report;
 mod sender;
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -42,6 +42,7 @@ pub enum Length {
 /// What the sending threads share.
 struct Run<'p> {
     plan: &'p Plan,
+    stop: &'p AtomicBool,
     connected: Barrier,
     start: OnceLock<Instant>,
     /// By thread.
@@ -58,10 +59,10 @@ pub(crate) fn progress_bar(plan: &Plan) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
 }
 
-/// Fails only if it cannot begin. Requests that fail later are counted in the report.
-pub fn run(plan: &Plan, progress: &ProgressBar) -> Result<Report> {
+/// Fails only if it cannot begin. Requests that fail later are counted in the report. `stop` ends it early.
+pub fn run(plan: &Plan, progress: &ProgressBar, stop: &AtomicBool) -> Result<Report> {
     let done = (0..plan.threads).map(|_| AtomicU64::new(0)).collect();
-    let run = Run { plan, connected: Barrier::new(plan.threads), start: OnceLock::new(), done };
+    let run = Run { plan, stop, connected: Barrier::new(plan.threads), start: OnceLock::new(), done };
     std::thread::scope(|scope| {
         let run = &run;
         let threads: Vec<_> = (0..plan.threads).map(|thread| scope.spawn(move || sender::send(run, thread))).collect();

@@ -95,6 +95,11 @@ struct Sender<'r> {
 impl Sender<'_> {
     async fn work(&self, target: usize, mut client: Client) -> Result<()> {
         while let Some((body, due)) = self.wait_for_turn(target).await? {
+            if matches!(self.run.plan.length, Length::Time(length) if self.start.elapsed() > length + self.run.plan.timeout)
+            {
+                self.tally.borrow_mut().count_error("not sent by the end of the run".into());
+                continue;
+            }
             let reply = self.call(&mut client, Uri::from_static(ads::PATH), Some(body.clone()), StatusCode::OK).await;
             // From when it was due, so that time spent waiting for a free connection is not hidden.
             self.tally.borrow_mut().count_request(due.elapsed());
@@ -130,7 +135,7 @@ impl Sender<'_> {
             Length::Requests(count) => number < count,
             Length::Time(length) => due < length,
         };
-        is_in_run.then(|| (&request(number).1, self.start + due))
+        (is_in_run && !self.run.stop.load(Ordering::Relaxed)).then(|| (&request(number).1, self.start + due))
     }
 
     /// Counts the reply's ads, and fires their events on the same connection. No other address is ever called.

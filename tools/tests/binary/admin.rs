@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{Connection, Server, post};
+use crate::harness::{Connection, Folder, Server, catalog, post};
 
 #[test]
 fn nothing_answers_without_the_token() {
@@ -57,4 +57,12 @@ fn commands_find_the_server_by_its_folder_or_by_its_address_and_token() {
     assert!(String::from_utf8_lossy(&with_token("wrong").stderr).contains("401"));
     assert_eq!(String::from_utf8_lossy(&with_token(&server.folder.read("data/admin.token")).stdout).lines().count(), 3);
     server.crash().fails("shard list --data data", 1, "no server is running on data");
+}
+
+#[test]
+fn a_folder_with_someone_elses_files_is_left_alone() {
+    let folder = Folder::with_catalog(&catalog(&[]));
+    folder.write("server.json", "mine");
+    folder.fails("serve --catalog catalog.yaml --data .", 1, "server.json would be overwritten");
+    assert_eq!(folder.read("server.json"), "mine");
 }

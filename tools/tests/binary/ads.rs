@@ -37,9 +37,9 @@ fn what_is_passed_over_is_named_in_warnings_and_stays_text() {
     assert_eq!(response["slots"][1]["ads"][0]["campaign"], "sale");
     let warnings = [
         "attribute `age` counts as missing: it takes an integer, such as 18",
-        "attribute `area` is not declared, and is ignored",
-        "attribute `audience` cannot be set by a request, and is ignored",
         "attribute `os` counts as missing: it takes a string",
+        "attribute `audience` cannot be set by a request, and is ignored",
+        "attribute `area` is not declared, and is ignored",
         "unknown slot `\"]}\\\n`",
     ];
     assert_eq!(response["warnings"], json!(warnings));
@@ -64,7 +64,7 @@ fn a_malformed_request_gets_400_with_its_cause_and_the_connection_lives_on() {
         ("", "not valid JSON"),
         (r#"{"slots": [{"id": "top"}]} x"#, "not valid JSON"),
         (&format!(r#"{{"x": {}"#, "[".repeat(50_000)), "not valid JSON"),
-        ("[]", "must be a JSON object"),
+        ("[1]", "must be a JSON object"),
         ("{}", "`slots` is missing"),
         (r#"{"slots": ["top"]}"#, "list of objects"),
         (r#"{"slots": [{"id": "top", "count": -1}]}"#, "`count`"),
@@ -75,6 +75,7 @@ fn a_malformed_request_gets_400_with_its_cause_and_the_connection_lives_on() {
         let reply = connection.ask(body);
         assert!(reply.status == 400 && reply.json()["error"].as_str().unwrap().contains(cause), "{reply:?}");
     }
+    assert_eq!(connection.ask("\u{feff}{\"attributes\": [], \"slots\": []}").status, 200);
     assert!(connection.ad(&"a".repeat(256)).is_some());
 }
 

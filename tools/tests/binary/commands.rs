@@ -17,6 +17,10 @@ fn check_exits_1_for_errors_0_for_warnings_and_2_for_wrong_usage() {
     folder.fails("serve --catalog bad.yaml --listen 127.0.0.1:0 --admin 127.0.0.1:0", 1, "bad.yaml has 1 error");
     folder.fails("check absent.yaml", 1, "cannot open absent.yaml");
     folder.fails("check", 2, "<CATALOG>");
+    folder.fails("serve --user-memory 4", 2, "with its unit");
+    folder.fails("serve --listen 127.0.0.1:9079 --shards 1", 1, "give --admin another");
+    folder.write("array.json", "[\n{}\n]");
+    folder.fails("match --catalog catalog.yaml array.json", 1, "one request on each line");
     folder.fails("serve --shards 0", 2, "--shards");
 }
 

@@ -41,7 +41,7 @@ fn publishing_under_load_fails_no_request_and_returns_when_every_shard_has_switc
         assert!(published.is_ok() && clients.into_iter().all(|client| client.join().unwrap() > 1));
     });
     assert_eq!(
-        ["data/catalog-5.yaml", "data/catalog-6.yaml"].map(|name| server.folder.path(name).exists()),
+        ["data/versions/5.yaml", "data/versions/6.yaml"].map(|name| server.folder.path(name).exists()),
         [false, true]
     );
 }
@@ -77,8 +77,8 @@ fn a_restart_keeps_what_was_published_until_the_file_changes_and_says_so() {
     folder.write("catalog.yaml", catalog(&[("edited", "")]));
     let server = folder.serve("");
     assert_eq!(winner(&server), "edited");
-    assert!(server.folder.read("log").contains("replaces published version 2, which is kept as data/catalog-2.yaml"));
-    assert_eq!(server.folder.read("data/catalog-2.yaml"), catalog(&[("published", "")]));
+    assert!(server.folder.read("log").contains("replaces published version 2, which is kept as data/versions/2.yaml"));
+    assert_eq!(server.folder.read("data/versions/2.yaml"), catalog(&[("published", "")]));
 }
 
 #[test]

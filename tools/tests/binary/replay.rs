@@ -51,8 +51,9 @@ fn latency_counts_from_when_a_request_was_due() {
 #[test]
 fn failures_are_counted_by_cause_and_fail_the_command() {
     let server = server("--shards 1");
-    let mut command =
-        server.folder.command("replay requests.jsonl --data data --duration 3s --timeout 200ms --format json");
+    let mut command = server
+        .folder
+        .command("replay requests.jsonl --data data --rate 50000 --duration 3s --timeout 200ms --format json");
     let mut replay =
         Process(command.stdout(std::fs::File::create(server.folder.path("report")).unwrap()).spawn().unwrap());
     wait_for(|| (server.total("requests") > 0).then_some(()));
@@ -60,6 +61,7 @@ fn failures_are_counted_by_cause_and_fail_the_command() {
     assert_eq!(replay.exit_status().code(), Some(1));
     let report: Value = serde_json::from_str(&server.folder.read("report")).unwrap();
     assert!(report["errors_by_cause"]["timed out"].as_u64() >= Some(64), "{report}");
+    assert!(report["errors_by_cause"]["not sent by the end of the run"].as_u64() > Some(0), "{report}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::catalog::{Campaign, Content, Creative, Price, Tier};
 use crate::event::EventKind;
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
+use crate::names::fold;
 use crate::spelling::suggest;
 use crate::targeting::{self, Expr};
 
@@ -59,12 +60,12 @@ pub(super) fn read_all<'a>(reader: &mut Reader<'_>, catalog: Fields<'a>, context
     })
 }
 
-/// Every value that campaigns give for `key`, in lower case.
+/// Every value that campaigns give for `key`, folded.
 pub(super) fn values_of(catalog: Fields<'_>, key: &str) -> HashSet<String> {
     let value = |campaign: &Node<'_>| {
         let Value::Map(members) = &campaign.value else { return None };
         let Value::Text(text) = &members.iter().find(|member| member.key == key)?.node.value else { return None };
-        Some(text.trim().to_lowercase())
+        Some(fold(text))
     };
     catalog.list("campaigns").filter_map(value).collect()
 }
@@ -118,7 +119,7 @@ fn campaign<'a>(
 }
 
 fn group<'g>(groups: &'g Groups, id: Option<&str>) -> Option<&'g Group> {
-    groups.get(&id.filter(|_| !groups.is_empty())?.to_lowercase())
+    groups.get(&fold(id.filter(|_| !groups.is_empty())?))
 }
 
 fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> Vec<u32> {

@@ -43,14 +43,16 @@ fn cap(reader: &mut Reader<'_>, node: &Node<'_>, scope: Scope<'_>) -> Option<Cap
 }
 
 fn period(text: &str) -> Result<Window, String> {
-    if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return scalar::choice(&PERIODS)(text);
-    }
     let lower = text.to_ascii_lowercase();
+    let named = lower.strip_prefix("1 ").unwrap_or(&lower);
+    if !named.starts_with(|c: char| c.is_ascii_digit()) {
+        return scalar::choice(&PERIODS)(named);
+    }
     match ["days", "day", "d"].iter().find_map(|unit| lower.strip_suffix(unit)) {
         Some(days) => scalar::number(1..=MAX_DAYS)(days.trim()).map(Window::Days),
-        None => {
-            Err(format!("`per` counts calendar periods, such as `day` or `7 days`; write `within: {text}` instead"))
+        None if scalar::seconds(text).is_ok() => {
+            Err(format!("`per` counts calendar periods; write `within: {text}` instead"))
         }
+        None => Err(format!("write a period such as `day`, `month` or `60 days`, not `{text}`")),
     }
 }

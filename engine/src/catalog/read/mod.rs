@@ -17,10 +17,12 @@ use super::{CapsWithoutId, Catalog, Settings, Slot};
 use crate::budget::{Limit, Owner};
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
+use crate::names::fold;
 use crate::spelling::suggest;
 use crate::targeting::{AUDIENCE, Attribute, Kind, Schema};
-use crate::time::Calendar;
+use crate::time::{Calendar, Second};
 use reader::{Fields, Reader};
+pub use schedule::moment;
 
 const KEYS: [&str; 12] = [
     "slots",
@@ -53,7 +55,7 @@ struct Context<'c> {
     categories: Groups,
 }
 
-/// What advertisers or categories declare for all their campaigns, by lower-case ID.
+/// What advertisers or categories declare for all their campaigns, by folded ID.
 type Groups = BTreeMap<String, Group>;
 
 #[derive(Default)]
@@ -63,7 +65,7 @@ struct Group {
 }
 
 /// Faulty campaigns are left out, so the result is whole only if no error was noted.
-pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, faults: &mut Faults) -> Option<Catalog<'a>> {
+pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, now: Second, faults: &mut Faults) -> Option<Catalog<'a>> {
     let reader = &mut Reader { source, faults };
     if matches!(root.value, Value::Null) {
         return reader.error(root.at, "the catalog is empty; add `slots` and `campaigns`".into());
@@ -86,7 +88,7 @@ pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, faults: &mut Faults)
     let campaigns = campaign::read_all(reader, fields, &context);
     let advertisers =
         { context }.advertisers.into_iter().map(|(id, group)| (Owner::advertiser(&id), group.limits)).collect();
-    Some(Catalog { calendar, settings, schema, advertisers, slots, campaigns })
+    Some(Catalog { checked_at: now, calendar, settings, schema, advertisers, slots, campaigns })
 }
 
 fn calendar(name: &str) -> Result<Calendar, String> {
@@ -113,7 +115,7 @@ fn settings(reader: &mut Reader<'_>, fields: Fields<'_>) -> Settings {
 
 fn schema(reader: &mut Reader<'_>, fields: Fields<'_>) -> Schema {
     let members = fields.get("attributes").and_then(|node| reader.members(node, "age: integer"));
-    let mut names = HashSet::new();
+    let (mut names, mut untyped) = (HashSet::new(), Vec::new());
     let attributes = members.unwrap_or_default().iter().map(|member| {
         let name = member.key.to_lowercase();
         let is_word = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-:".contains(c));
@@ -133,10 +135,12 @@ fn schema(reader: &mut Reader<'_>, fields: Fields<'_>) -> Schema {
             }
             _ => reader.scalar(&member.node, &member.key, scalar::choice(&Kind::NAMES)),
         };
-        // A type that allows every comparison, so that one bad declaration is one fault.
-        Attribute { name, kind: kind.unwrap_or(Kind::Version) }
+        untyped.extend(kind.is_none().then(|| name.clone()));
+        Attribute { name, kind: kind.unwrap_or(Kind::String) }
     });
-    Schema::new(attributes)
+    let mut schema = Schema::new(attributes);
+    untyped.iter().for_each(|name| schema.leave_unchecked(name));
+    schema
 }
 
 fn slot<'a>(reader: &mut Reader<'_>, id: &'a str, fields: Fields<'a>) -> Option<Slot<'a>> {
@@ -170,7 +174,7 @@ fn groups(
     let (mut named, mut spellings) = (None, HashMap::new());
     let mut groups = Groups::new();
     reader.objects(catalog.list(key), (kind, known), |reader, written, fields| {
-        let id = written.to_lowercase();
+        let id = fold(written);
         if spellings.insert(id.clone(), written).is_some_and(|earlier| earlier != written) {
             reader
                 .faults

@@ -48,6 +48,9 @@ pub(super) fn boolean(text: &str) -> Result<bool, String> {
 }
 
 pub(super) fn seconds(text: &str) -> Result<u32, String> {
+    if text.ends_with('M') {
+        return Err(format!("`{text}` could be minutes or months; write `m` for minutes, or a number of days"));
+    }
     let span = text.to_ascii_lowercase().parse::<Span>();
     let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours())).ok();
     let seconds = duration.filter(|duration| duration.subsec_nanos() == 0).and_then(|d| d.as_secs().try_into().ok());

@@ -30,7 +30,9 @@ pub(super) fn read(reader: &mut Reader<'_>, campaign: Fields<'_>, calendar: &Cal
     let end = reader.optional(campaign, "end", |text| moment(text, calendar));
     let mut schedule =
         Schedule::new(start.map_or(Second(0), |(first, _)| first), end.map_or(Second::NEVER, |(_, after)| after));
-    if let Some(node) = campaign.get("end").filter(|_| schedule.end <= schedule.start) {
+    if let Some(node) = campaign.get("start").filter(|_| schedule.start == Second::NEVER) {
+        reader.faults.error(node.at, "`start` is after the year 2105; correct it".into());
+    } else if let Some(node) = campaign.get("end").filter(|_| schedule.end <= schedule.start) {
         reader.faults.error(node.at, "`end` is not after `start`; correct one of them".into());
     }
     for node in campaign.list("dayparts") {
@@ -40,7 +42,7 @@ pub(super) fn read(reader: &mut Reader<'_>, campaign: Fields<'_>, calendar: &Cal
 }
 
 /// When what is written begins and ends: a whole local day for a bare date, and one instant otherwise.
-fn moment(text: &str, calendar: &Calendar) -> Result<(Second, Second), String> {
+pub fn moment(text: &str, calendar: &Calendar) -> Result<(Second, Second), String> {
     let dates = |text: &str| {
         let read = DATE_SPELLINGS.iter().filter_map(|spelling| Date::strptime(spelling, text).ok());
         let mut dates: Vec<_> = read.filter(|date| YEARS.contains(&date.year())).collect();
