@@ -17,7 +17,7 @@ pub(crate) struct Server {
     folder: TempDir,
 }
 
-fn binary() -> Result<PathBuf> {
+pub(crate) fn binary() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name("adshard"))
 }
 

@@ -29,7 +29,7 @@ impl<'a> JsonReader<'a> {
     }
 
     /// The text of the string, number or boolean that was peeked at, or `None` for null.
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&mut self, peek: Peek) -> JiterResult<Option<Cow<'a, str>>> {
         let start = self.position();
         match peek {

@@ -27,7 +27,7 @@ use crate::stats::ShardStats;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
 const SWEEP_AGAIN_AFTER: Duration = Duration::from_millis(1);
-/// Served ads are written this often, unless an event takes them along sooner.
+/// Requests and served ads are written this often, unless an event takes them along sooner.
 const FLUSH_EVERY: Duration = Duration::from_millis(200);
 const WARN_EVERY: Duration = Duration::from_mins(10);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);
@@ -112,7 +112,7 @@ impl Shard {
             runtime::sleep(if is_behind { SWEEP_AGAIN_AFTER } else { SWEEP_EVERY }).await;
             if flushed.elapsed() >= FLUSH_EVERY {
                 flushed = Instant::now();
-                self.write_requests();
+                self.write_tally();
                 self.committer.flush();
             }
             let full = self.state.borrow().counters.user_state_full;
@@ -126,12 +126,12 @@ impl Shard {
         }
     }
 
-    fn write_requests(&self) {
-        self.state.borrow_mut().write_requests(&mut self.committer.pending.borrow_mut());
+    fn write_tally(&self) {
+        self.state.borrow_mut().write_tally(&mut self.committer.pending.borrow_mut());
     }
 
     async fn close_journal(&self) -> bool {
-        self.write_requests();
+        self.write_tally();
         let batches = self.state.borrow().holds(now());
         for mut batch in batches {
             self.committer.pending.borrow_mut().append(&mut batch);

@@ -24,7 +24,7 @@ use rand::rngs::StdRng;
 
 use crate::commit::FULL_BATCH_BYTES;
 use crate::stats::Counters;
-use crate::tally::RequestTally;
+use crate::tally::Tally;
 
 const SWEPT_POCKETS: usize = 1024;
 
@@ -112,13 +112,14 @@ pub(crate) struct State {
     pub counters: Counters,
     pub counts: Counts,
     wallet: Wallet,
-    tally: RequestTally,
+    tally: Tally,
     /// By partition.
     next_serials: Vec<u64>,
     rng: StdRng,
     decider: Decider,
     record: Record,
     token: Token,
+    labels: Vec<u8>,
 }
 
 impl State {
@@ -130,13 +131,14 @@ impl State {
             live,
             counters: Counters::default(),
             counts,
-            tally: RequestTally::default(),
+            tally: Tally::default(),
             wallet: Wallet::new(setup.ledger.clone(), setup.shards),
             next_serials: vec![0; PARTITIONS],
             rng,
             decider: Decider::default(),
             record: Record::default(),
             token: Token::default(),
+            labels: Vec::new(),
             setup,
         }
     }
@@ -145,13 +147,13 @@ impl State {
         self.live.version
     }
 
-    /// Appends the requests that have been counted since the last time.
-    pub(crate) fn write_requests(&mut self, batch: &mut Vec<u8>) {
+    /// Appends the requests and ads that have been counted since the last time.
+    pub(crate) fn write_tally(&mut self, batch: &mut Vec<u8>) {
         self.tally.write(&self.live.snapshot, batch);
     }
 
     pub(crate) fn switch_to(&mut self, live: Live, batch: &mut Vec<u8>) {
-        self.write_requests(batch);
+        self.write_tally(batch);
         self.live = live;
         self.wallet.return_leases();
     }
@@ -214,16 +216,13 @@ impl State {
             self.counts.users.store(user, &self.record);
         }
         self.counts.users.keep_up(now);
-        self.tally.count(&decision.slots, at, snapshot, batch);
+        self.tally.count(&decision, at, snapshot, batch);
         self.counters.decisions += 1;
         self.counters.filled += u64::from(!decision.ads.is_empty());
 
         let first_serial = self.next_serials[partition.index()];
         self.next_serials[partition.index()] += decision.ads.len() as u64;
         let id = |nth: usize| AdId { partition, epoch: self.setup.epoch, serial: first_serial + nth as u64 };
-        for (nth, ad) in decision.ads.iter().enumerate().filter(|_| billing == Billing::Open) {
-            journal::encode(&Entry::Served { ad: id(nth), at, labels: ad.labels() }, batch);
-        }
         let expires = now.plus(snapshot.root().settings.token_seconds.to_native() + 1);
         let base = self.setup.url_base.seen_from(local_ip);
         let body = ads::write_response(self.rng.random(), request, &decision, |out, (nth, ad), kind| {
@@ -233,7 +232,7 @@ impl State {
                 expires,
                 held_until: decision.held_until,
                 counted: user.map(|user| (user.key, &*caps)),
-                labels: ad.labels(),
+                labels: ad.place.labels(snapshot.root(), &mut self.labels),
                 price: ad.price_of(kind),
                 limits: &limits,
                 served: at.day(),
@@ -280,6 +279,7 @@ impl State {
             self.wallet.bill(&event.charge(), around.now, |owner, meter| snapshot.root().limit(owner, meter, limits));
         self.wallet.release(limits, claims.served, held_until, around.now);
         self.counters.count(&event, self.counts.confirm(&event, snapshot.calendar()));
+        self.tally.write(snapshot, around.batch);
         journal::encode(&Entry::Event(event), around.batch);
         Answer::Committed(reply)
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use adshard_engine::event::{AdId, Entry, Epoch, Event, EventKind, Labels};
+use adshard_engine::event::{AdId, Entry, Epoch, Event, EventKind, Labels, PackedLabels};
 use adshard_engine::partition::{Partition, ShardId};
 use adshard_engine::time::{Calendar, Day, Second};
 use adshard_storage::journal::{Journal, Position, Writer, encode};
@@ -21,7 +21,7 @@ fn folder() -> (TempDir, DataFolder, Writer) {
 fn impression(zone: &str, time: &str) -> Vec<u8> {
     let at = Calendar::named(zone).unwrap().moment(time.parse::<jiff::Timestamp>().unwrap().into());
     let ad = AdId { partition: Partition::new(0).unwrap(), epoch: Epoch(1), serial: at.second.0.into() };
-    let labels = Labels { campaign: "a", advertiser: "b", creative: "c", slot: "d" };
+    let labels = PackedLabels(b"a\nb\nc\nd");
     let (kind, expires, held_until) = (EventKind::Impression, Second::NEVER, Second(0));
     let event = Event { ad, kind, at, labels, price: u64::MAX, is_billed: true, expires, held_until, counted: None };
     let mut batch = Vec::new();

@@ -17,8 +17,6 @@ use crate::workload::{Attribute, Condition, Facts, Kind, Shape, Workload};
 
 /// Enough different requests that neither caches nor the branch predictor can learn them.
 const REQUESTS: usize = 10_000;
-/// Sorting and cache misses alone make ten times the work take somewhat more than ten times as long.
-const NEARLY_LINEAR: f64 = 1.25;
 const ROUND: Duration = Duration::from_secs(1);
 
 const CASES: [(Shape, usize, Target, &str); 4] = [
@@ -61,9 +59,8 @@ fn matching(
         terms.push(decider.terms().to_vec());
         events.push(event(tree, &workload.attributes, &facts).map_err(|error| anyhow!("{error}"))?);
     }
-    let mut ours = |request: usize, found: &mut Vec<u32>| {
-        root.matcher.matches(0, &terms[request], &mut scratch).for_each(|entry| found.push(entry))
-    };
+    let mut ours =
+        |request: usize, found: &mut Vec<u32>| root.matcher.matches(0, &terms[request], &mut scratch).append_to(found);
     let mut theirs = |request: usize, found: &mut Vec<u32>| {
         found.extend(tree.search(&events[request]).expect("the event is the tree's").matches().iter().copied());
     };
@@ -112,33 +109,24 @@ fn micros_each(search: &mut impl FnMut(usize, &mut Vec<u32>)) -> f64 {
 /// Ours is from the catalog's text to the snapshot's bytes, every check included. a-tree is given expressions only.
 fn compiling(workload: &Workload, settings: Settings, results: &mut Results) -> Result<ATree<u32>> {
     let campaigns = workload.expressions.len();
-    let large = (campaigns * 10 <= settings.max_campaigns)
-        .then(|| Workload::new(Shape::Matching, campaigns * 10, settings.seed));
     let mut tree = None;
-    let seconds = interleave(settings.rounds, 2 + usize::from(large.is_some()), |arm| {
+    let seconds = interleave(settings.rounds, 2, |arm| {
         if arm == 1 {
             return Ok(tree.insert(build_tree(workload)?).1);
         }
         let began = Instant::now();
-        black_box(large.as_ref().filter(|_| arm == 2).unwrap_or(workload).checked(compile)?);
+        black_box(workload.checked(compile)?);
         Ok(began.elapsed().as_secs_f64())
     })?;
-    let seconds: Vec<_> = seconds.into_iter().map(median).collect();
-    let mut add = |count, ours: f64, peer, result, target| {
-        let work = format!("Compiling {} campaigns", grouped(count));
-        results.add(Figure { work, ours: format!("{ours:.2} s"), peer, result, target, note: String::new() });
-    };
-    add(
-        campaigns,
-        seconds[0],
-        format!("a-tree: {:.1} s", seconds[1]),
-        (seconds[1] / seconds[0], "×"),
-        Target::AtLeast(10.0),
-    );
-    if let Some(&large) = seconds.get(2) {
-        let peer = format!("linear from {}: {:.2} s", grouped(campaigns), seconds[0] * 10.0);
-        add(campaigns * 10, large, peer, (large / seconds[0] / 10.0, "×"), Target::AtMost(NEARLY_LINEAR));
-    }
+    let [ours, theirs] = [0, 1].map(|arm| median(seconds[arm].iter().copied()));
+    results.add(Figure {
+        work: format!("Compiling {} campaigns", grouped(campaigns)),
+        ours: format!("{ours:.2} s"),
+        peer: format!("a-tree: {theirs:.1} s"),
+        result: (theirs / ours, "×"),
+        target: Target::AtLeast(10.0),
+        note: String::new(),
+    });
     results.add(index_size(workload)?);
     tree.map(|(tree, _)| tree).ok_or_else(|| anyhow!("no round was run"))
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod events;
 pub(crate) mod frequency;
+pub(crate) mod growth;
 pub(crate) mod latency;
 pub(crate) mod matching;
 pub(crate) mod pacing;

@@ -111,7 +111,8 @@ fn simulate(seed: u64, knowledge: Knowledge) -> Result<Outcome> {
         {
             awaited.pop();
             let (kind, limits) = (EventKind::Impression, ad.limits_on(EventKind::Impression));
-            let charge = Charge::new(ad.labels(), kind, ad.price_of(kind), now);
+            let charge =
+                Charge::new(ad.place.labels(snapshot.root(), &mut Vec::new()).unpack(), kind, ad.price_of(kind), now);
             let is_billed =
                 wallets[shard].bill(&charge, now.second, |owner, meter| snapshot.root().limit(owner, meter, &limits));
             *(if is_billed { &mut billed[quarter] } else { &mut unbilled }) += 1.0;

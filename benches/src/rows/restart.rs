@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use adshard_engine::device::UserKey;
-use adshard_engine::event::{AdId, Entry, Epoch, Event, EventKind, Labels};
+use adshard_engine::event::{AdId, Entry, Epoch, Event, EventKind, PackedLabels};
 use adshard_engine::frequency::{Cap, Scope, Window};
 use adshard_engine::partition::{PARTITIONS, Partition, ShardId};
 use adshard_engine::time::{Calendar, Moment};
@@ -51,7 +51,7 @@ fn fill(folder: &DataFolder) -> Result<()> {
     let (now, mut writer) = (SystemTime::now(), Journal::of(folder).writer((Epoch(1), ShardId(0))));
     let cap = |number| Cap::new(Scope::Campaign(&format!("c{number}")), EventKind::Impression, Window::Days(7), 3);
     let caps: Vec<_> = (0..ENTRIES_PER_USER).map(cap).collect();
-    let (at, labels) = (Moment::utc(now.into()), Labels { campaign: "c0", advertiser: "a", creative: "r", slot: "s" });
+    let (at, labels) = (Moment::utc(now.into()), PackedLabels(b"c0\na\nr\ns"));
     let (mut archive, mut batch) = (Archive::open(folder, Duration::ZERO)?, Vec::new());
     for user in 0..USERS {
         let partition = Partition::new((user % PARTITIONS) as u16).context("no such partition")?;

@@ -18,7 +18,7 @@ const SECONDS_PER_WEEK: u32 = 7 * SECONDS_PER_DAY;
 /// What billing is behind by is served within this time. It must be longer than impressions usually take to come.
 const RESPONSE_SECONDS: f64 = 15.0;
 /// The line runs no further ahead of billing than this much of its own progress, or than a few events.
-const MAX_LAG_SECONDS: f64 = 300.0;
+const MAX_LAG_SECONDS: f64 = 120.0;
 const MIN_LAG_EVENTS: f64 = 5.0;
 /// The line ends this early, which leaves time for the last impressions.
 const CLOSING_SECONDS: u32 = 60;
@@ -48,7 +48,8 @@ impl TrafficShape {
     /// How many past days are worth learning from.
     pub const DAYS: u16 = 28;
 
-    /// From the requests of whole past days. Each hour takes its median share, so one odd day changes nothing.
+    /// From the requests of whole past days. Each hour takes the mean of the middle half of its shares, so that
+    /// odd days change nothing.
     pub fn learn(&self, days: &[[u64; HOURS]]) {
         // A day on which the server ran for a few hours says little about the others.
         let days: Vec<_> =
@@ -56,8 +57,9 @@ impl TrafficShape {
         for (hour, weight) in self.0.iter().enumerate().filter(|_| !days.is_empty()) {
             let mut shares: Vec<_> = days.iter().map(|day| day[hour] as f64 / day.iter().sum::<u64>() as f64).collect();
             shares.sort_by(f64::total_cmp);
-            let median = (shares[shares.len() / 2] + shares[(shares.len() - 1) / 2]) / 2.0;
-            weight.store((median.max(QUIETEST / HOURS as f64) * 1e9) as u32, Relaxed);
+            let middle = &shares[(shares.len() + 1) / 4..shares.len() - (shares.len() + 1) / 4];
+            let mean = middle.iter().sum::<f64>() / middle.len() as f64;
+            weight.store((mean.max(QUIETEST / HOURS as f64) * 1e9) as u32, Relaxed);
         }
     }
 

@@ -144,7 +144,7 @@ impl Explainer<'_, '_> {
         entry: u32,
     ) -> (Option<Reason>, String) {
         let winners = || page.ads.iter().filter(|ad| ad.requested == requested);
-        if let Some(ad) = winners().find(|ad| ad.entry == entry) {
+        if let Some(ad) = winners().find(|ad| ad.place.campaign == entry) {
             let (cpm, currency) = (ad.campaign.effective_cpm.get(), &page.root.settings.currency);
             return (None, format!("creative `{}`, at an effective CPM of {cpm} {currency}", ad.creative.id));
         }
@@ -156,7 +156,7 @@ impl Explainer<'_, '_> {
         if let Err(refusal) = page.admit(slot, entry).and(if has_room { page.admit_slot(slot) } else { Ok(()) }) {
             return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
         }
-        let id = |ad: &Ad<'_>| &page.root.campaigns[ad.entry as usize].id;
+        let id = |ad: &Ad<'_>| &page.root.campaigns[ad.place.campaign as usize].id;
         let detail = match winners().next_back() {
             Some(last) if last.campaign.end_of_ties > entry => format!("`{}` ranks equal, and won the draw", id(last)),
             Some(last) => format!("`{}` ranks higher, by tier and then by effective CPM", id(last)),

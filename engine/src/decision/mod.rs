@@ -11,12 +11,12 @@ pub use explain::{Explanation, Outcome, SlotExplanation, Standing, Unexplainable
 pub use resolve::Warnings;
 
 use crate::budget::{Funds, Limit};
-use crate::event::{EventKind, Labels};
+use crate::event::{EventKind, PackedLabels};
 use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
 use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::Snapshot;
-use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedSlot, MANY_TIES, groups_of};
+use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot, MANY_TIES, groups_of};
 use crate::targeting::Fact;
 use crate::time::{Moment, Second};
 use page::Page;
@@ -61,11 +61,29 @@ pub struct Decision<'s> {
 pub struct Ad<'s> {
     /// The position of its slot in the request.
     pub requested: usize,
-    /// The campaign's position in the snapshot.
-    pub entry: u32,
+    pub place: AdPlace,
     pub slot: &'s ArchivedSlot,
     pub campaign: &'s ArchivedCampaign,
     pub creative: &'s ArchivedCreative,
+}
+
+/// An ad as positions in its snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AdPlace {
+    pub slot: u32,
+    pub campaign: u32,
+    pub creative: u32,
+}
+
+impl AdPlace {
+    /// Packs them in `buffer`.
+    #[inline]
+    pub fn labels<'b>(self, root: &ArchivedRoot, buffer: &'b mut Vec<u8>) -> PackedLabels<'b> {
+        buffer.clear();
+        buffer.extend_from_slice(&root.campaigns[self.campaign as usize].creatives[self.creative as usize].labels);
+        buffer.extend_from_slice(root.slots[self.slot as usize].id.as_bytes());
+        PackedLabels(buffer)
+    }
 }
 
 impl<'s> Ad<'s> {
@@ -84,11 +102,6 @@ impl<'s> Ad<'s> {
     /// In billionths.
     pub fn price_of(&self, kind: EventKind) -> u64 {
         if self.campaign.is_billed_by_click == (kind == EventKind::Click) { self.campaign.price.to_native() } else { 0 }
-    }
-
-    pub fn labels(&self) -> Labels<'s> {
-        let Ad { slot, campaign, creative, .. } = *self;
-        Labels { campaign: &campaign.id, advertiser: &campaign.advertiser, creative: &creative.id, slot: &slot.id }
     }
 }
 
@@ -126,7 +139,7 @@ impl Decider {
         let mut entries = Vec::new();
         for slot in request.slots.iter().filter_map(|wanted| resolve::slot(root, wanted, &mut warnings)) {
             for group in groups_of(slot) {
-                root.matcher.matches(group, &self.terms, &mut self.search).for_each(|entry| entries.push(entry));
+                root.matcher.matches(group, &self.terms, &mut self.search).append_to(&mut entries);
             }
         }
         entries.sort();
@@ -156,7 +169,7 @@ impl Decider {
     ) {
         let (root, [running, _]) = (page.root, groups_of(slot));
         let mut matches = root.matcher.matches(running, &self.terms, &mut self.search);
-        let mut filling = page.open(&root.slots[slot], requested, wanted.count);
+        let mut filling = page.open(slot, requested, wanted.count);
         while let Some(best) = page.has_room(&filling).then(|| matches.next()).flatten() {
             let end = root.campaigns[best as usize].end_of_ties.to_native();
             if end == best + 1 {

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
-use super::{Ad, Billing, Circumstances};
+use super::{Ad, AdPlace, Billing, Circumstances};
 use crate::budget::{ArchivedPacing, Demand, Funds, Plan, Shortfall};
 use crate::catalog::ArchivedCapsWithoutId;
 use crate::frequency::{Cap, Record};
@@ -33,6 +33,7 @@ pub(super) struct Page<'s, 'u> {
 /// The slot that is being filled.
 pub(super) struct Filling<'s> {
     slot: &'s ArchivedSlot,
+    position: u32,
     requested: usize,
     vacancies: usize,
     /// One draw in millionths, which sponsorships' shares take up in turn. So they do not thin each other out.
@@ -79,9 +80,16 @@ impl<'s, 'u> Page<'s, 'u> {
         (slot.max_ads.to_native() as usize - placed).min(wanted as usize).min(MAX_ADS - self.ads.len())
     }
 
-    pub(super) fn open(&mut self, slot: &'s ArchivedSlot, requested: usize, wanted: u32) -> Filling<'s> {
+    pub(super) fn open(&mut self, position: usize, requested: usize, wanted: u32) -> Filling<'s> {
         self.outside_share.clear();
-        Filling { slot, requested, vacancies: self.vacancies(slot, wanted), share_draw: None }
+        let slot = &self.root.slots[position];
+        Filling {
+            slot,
+            position: position as u32,
+            requested,
+            vacancies: self.vacancies(slot, wanted),
+            share_draw: None,
+        }
     }
 
     #[inline]
@@ -94,7 +102,7 @@ impl<'s, 'u> Page<'s, 'u> {
     pub(super) fn offer(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) {
         if self.admit(filling.slot, entry).is_ok() && self.is_in_share(filling, entry, rng) && self.fund(entry).is_ok()
         {
-            self.place(filling.slot, filling.requested, entry, rng);
+            self.place(filling, entry, rng);
             filling.vacancies -= 1;
         }
     }
@@ -130,7 +138,7 @@ impl<'s, 'u> Page<'s, 'u> {
         if self.billing == Billing::Stopped && campaign.price > 0 {
             return Err(Reason::JournalFailing.into());
         }
-        if self.ads.iter().any(|ad| ad.entry == entry) {
+        if self.ads.iter().any(|ad| ad.place.campaign == entry) {
             return Err(Reason::AlreadyInResponse.into());
         }
         if self.ads.iter().any(|ad| exclude_each_other(ad.campaign, campaign)) {
@@ -178,9 +186,11 @@ impl<'s, 'u> Page<'s, 'u> {
     }
 
     /// Adds a campaign that was just admitted and funded, and reserves its caps.
-    fn place(&mut self, slot: &'s ArchivedSlot, requested: usize, entry: u32, rng: &mut impl Rng) {
+    fn place(&mut self, &Filling { slot, position, requested, .. }: &Filling<'s>, entry: u32, rng: &mut impl Rng) {
         let campaign = &self.root.campaigns[entry as usize];
-        let ad = Ad { requested, entry, slot, campaign, creative: self.draw_creative(campaign, rng) };
+        let creative = self.draw_creative(campaign, rng);
+        let place = AdPlace { slot: position, campaign: entry, creative: creative as u32 };
+        let ad = Ad { requested, place, slot, campaign, creative: &campaign.creatives[creative] };
         let held_until = self.held_until();
         if let Some(user) = &mut self.user {
             ad.caps().for_each(|cap| user.reserve(cap, held_until));
@@ -189,18 +199,19 @@ impl<'s, 'u> Page<'s, 'u> {
     }
 
     /// By weight, among those that are not capped.
-    fn draw_creative(&self, campaign: &'s ArchivedCampaign, rng: &mut impl Rng) -> &'s ArchivedCreative {
-        if let [only] = campaign.creatives.as_slice() {
-            return only;
+    fn draw_creative(&self, campaign: &'s ArchivedCampaign, rng: &mut impl Rng) -> usize {
+        if campaign.creatives.len() == 1 {
+            return 0;
         }
-        let mut open = campaign.creatives.iter().filter(|creative| self.admit_caps(creative.caps()).is_ok());
-        let drawn = rng.random_range(0..open.clone().map(|creative| creative.weight.to_native()).sum::<u32>());
-        let mut reached = 0;
-        let creative = open.find(|creative| {
-            reached += creative.weight.to_native();
+        let weight = |creative: &'s ArchivedCreative| {
+            self.admit_caps(creative.caps()).map_or(0, |()| creative.weight.to_native())
+        };
+        let (drawn, mut reached) = (rng.random_range(0..campaign.creatives.iter().map(weight).sum::<u32>()), 0);
+        let position = campaign.creatives.iter().position(|creative| {
+            reached += weight(creative);
             drawn < reached
         });
-        creative.expect("the draw is below the sum of the weights")
+        position.expect("the draw is below the sum of the weights")
     }
 }
 

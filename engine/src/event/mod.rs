@@ -4,7 +4,7 @@ mod entry;
 mod seen;
 mod token;
 
-pub use entry::{Entry, Event, Labels};
+pub use entry::{Entry, Event, Labels, PackedLabels};
 pub use seen::SeenEvents;
 pub use token::{Claims, Keyring, SealingKey, Token};
 

@@ -8,7 +8,7 @@ use base64_simd::URL_SAFE_NO_PAD;
 use bytes::{Buf, BufMut};
 use rand::Rng;
 
-use super::{AdId, Epoch, EventKind, Labels};
+use super::{AdId, Epoch, EventKind, PackedLabels};
 use crate::budget::Limit;
 use crate::device::UserKey;
 use crate::frequency::Cap;
@@ -36,7 +36,7 @@ pub struct Claims<'a> {
     pub held_until: Second,
     /// The user, and the caps that the event counts against.
     pub counted: Option<(UserKey, &'a [Cap])>,
-    pub labels: Labels<'a>,
+    pub labels: PackedLabels<'a>,
     /// What the event costs, in billionths.
     pub price: u64,
     /// The budgets and goals that it counts towards, as they were on the day that the ad was served.
@@ -124,12 +124,8 @@ impl<'a> Claims<'a> {
         bytes.put_u16_le(self.served.0);
         bytes.put_u8(self.limits.len() as u8);
         bytes.put_slice(bytemuck::cast_slice(self.limits));
-        let Labels { campaign, advertiser, creative, slot } = self.labels;
-        for id in [campaign, advertiser, creative, slot] {
-            // An ID has no control characters.
-            bytes.put_slice(id.as_bytes());
-            bytes.put_u8(b'\n');
-        }
+        bytes.put_u16_le(self.labels.0.len() as u16);
+        bytes.put_slice(self.labels.0);
         bytes.put_slice(self.redirect.as_bytes());
     }
 
@@ -147,10 +143,19 @@ impl<'a> Claims<'a> {
         let (price, served) = (bytes.try_get_u64_le().ok()?, Day(bytes.try_get_u16_le().ok()?));
         let limits = usize::from(bytes.try_get_u8().ok()?);
         let limits = bytemuck::cast_slice(bytes.split_off(..limits * size_of::<Limit>())?);
-        let mut texts = str::from_utf8(bytes).ok()?.split('\n');
-        let labels =
-            Labels { campaign: texts.next()?, advertiser: texts.next()?, creative: texts.next()?, slot: texts.next()? };
-        Some(Claims { ad, expires, held_until, counted, labels, price, limits, served, redirect: texts.next()? })
+        let labels = usize::from(bytes.try_get_u16_le().ok()?);
+        let labels = PackedLabels(bytes.split_off(..labels)?);
+        Some(Claims {
+            ad,
+            expires,
+            held_until,
+            counted,
+            labels,
+            price,
+            limits,
+            served,
+            redirect: str::from_utf8(bytes).ok()?,
+        })
     }
 }
 
@@ -174,7 +179,7 @@ mod tests {
         for redirect in ["https://a.example/", "https://a.example/1", "https://a.example/12"] {
             let ad = AdId { partition, epoch: Epoch(3), serial: 1 << 40 };
             let counted = Some((UserKey([5; 12]), &caps[..]));
-            let labels = Labels { campaign: "a", advertiser: "b", creative: "c", slot: "d" };
+            let labels = PackedLabels(b"a\nb\nc\nd");
             let limits = &[Limit::of_events(Owner::campaign("a").meter(Measure::Clicks, Period::Daily), 5)];
             let (expires, held_until, served) = (Second(20), Second(10), Day(3));
             let claims = Claims { ad, expires, held_until, counted, labels, price: 7, limits, served, redirect };

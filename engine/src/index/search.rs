@@ -71,6 +71,23 @@ impl<'a> Matches<'a> {
         }
     }
 
+    /// Appends all that remain. Runs of plain hits need no merging, and are copied without a branch.
+    pub fn append_to(mut self, entries: &mut Vec<u32>) {
+        while let Some(entry) = self.next() {
+            let (follower, unread) = (self.next_follower(), &self.scratch.workspace.owners[self.unread_hits.clone()]);
+            let plain = unread.iter().take_while(|&&owner| owner & (SHARED | INEXACT) == 0 && owner < follower).count();
+            let (start, mut last, mut kept) = (entries.len(), entry, 1);
+            entries.resize(start + 1 + plain, entry);
+            let run = &mut entries[start..];
+            for &owner in &unread[..plain] {
+                run[kept] = owner >> FLAG_BITS;
+                kept += usize::from(std::mem::replace(&mut last, owner >> FLAG_BITS) != last);
+            }
+            entries.truncate(start + kept);
+            (self.last_entry, self.unread_hits.start) = (last, self.unread_hits.start + plain);
+        }
+    }
+
     /// The group's entries in a range, matching or not.
     pub(crate) fn entries_in(&self, range: Range<u32>) -> &'a [rkyv::rend::u32_le] {
         let position = |bound: u32| self.entries.partition_point(|&entry| entry < bound);
@@ -136,25 +153,5 @@ impl Iterator for Matches<'_> {
     #[inline]
     fn next(&mut self) -> Option<u32> {
         self.next_below(u32::MAX)
-    }
-
-    /// Runs of plain hits need no merging, and are passed on in a loop of their own.
-    #[inline]
-    fn fold<B, F: FnMut(B, u32) -> B>(mut self, mut folded: B, mut each: F) -> B {
-        while let Some(mut last) = self.next() {
-            folded = each(folded, last);
-            let (follower, mut taken) = (self.next_follower(), 0);
-            for &owner in &self.scratch.workspace.owners[self.unread_hits.clone()] {
-                if owner & (SHARED | INEXACT) != 0 || owner >= follower {
-                    break;
-                }
-                taken += 1;
-                if std::mem::replace(&mut last, owner >> FLAG_BITS) != last {
-                    folded = each(folded, last);
-                }
-            }
-            (self.last_entry, self.unread_hits.start) = (last, self.unread_hits.start + taken);
-        }
-        folded
     }
 }

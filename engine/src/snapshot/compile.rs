@@ -10,12 +10,14 @@ use super::ALIGNMENT;
 use super::layout::{self, Root, slot_digest};
 use crate::budget::{Owner, PackedLimit};
 use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
-use crate::event::EventKind;
+use crate::event::{EventKind, Labels};
 use crate::frequency::Cap;
 use crate::index::Matcher;
 use crate::money::Money;
 use crate::names::{NameTable, folded_digest};
 use crate::targeting::Schema;
+
+const AMPLE_BYTES_PER_CAMPAIGN: usize = 2048;
 
 /// The bytes of a snapshot.
 #[derive(Debug)]
@@ -46,8 +48,10 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
         matcher: matcher(&catalog, &ranked),
         settings: catalog.settings.clone(),
     };
+    // Room that is never written to costs nothing, and growing would copy it all.
+    let bytes = AlignedVec::with_capacity(catalog.campaigns.len() * AMPLE_BYTES_PER_CAMPAIGN);
     drop(catalog);
-    Compiled(rkyv::api::high::to_bytes_in::<_, Panic>(&root, AlignedVec::new()).always_ok())
+    Compiled(rkyv::api::high::to_bytes_in::<_, Panic>(&root, bytes).always_ok())
 }
 
 /// Lower is better.
@@ -111,8 +115,7 @@ fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
             share: campaign.share,
             is_billed_by_click: campaign.price.billed == EventKind::Click,
             id: campaign.id.into(),
-            advertiser: campaign.advertiser.into(),
-            creatives: campaign.creatives.iter().filter(|c| c.weight > 0).map(|c| creative(campaign.id, c)).collect(),
+            creatives: campaign.creatives.iter().filter(|c| c.weight > 0).map(|c| creative(campaign, c)).collect(),
         }));
     }
     compiled
@@ -139,7 +142,7 @@ fn source(campaign: &Campaign<'_>) -> layout::CampaignSource {
     layout::CampaignSource { targeting: campaign.targeting_text.into(), slots: campaign.slots.clone() }
 }
 
-fn creative(campaign: &str, creative: &Creative<'_>) -> layout::Creative {
+fn creative(&Campaign { id: campaign, advertiser, .. }: &Campaign<'_>, creative: &Creative<'_>) -> layout::Creative {
     #[derive(serde::Serialize)]
     struct Rendered<'a> {
         campaign: &'a str,
@@ -152,6 +155,7 @@ fn creative(campaign: &str, creative: &Creative<'_>) -> layout::Creative {
     layout::Creative {
         weight: creative.weight,
         rendered,
+        labels: Labels { campaign, advertiser, creative: creative.id, slot: "" }.pack(),
         redirect: creative.redirect.to_string(),
         caps: Cap::pack(&creative.caps),
         id: creative.id.into(),

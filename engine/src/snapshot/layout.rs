@@ -60,7 +60,6 @@ pub struct Campaign {
     pub share: Option<u32>,
     pub is_billed_by_click: bool,
     pub id: String,
-    pub advertiser: String,
     /// Only those with a weight.
     pub creatives: Vec<Creative>,
 }
@@ -78,6 +77,8 @@ pub struct Creative {
     /// A JSON object with `campaign`, `creative` and `content`, without its closing brace.
     pub rendered: String,
     pub redirect: String,
+    /// Packed, with an empty slot.
+    pub(crate) labels: Vec<u8>,
     pub(super) caps: Vec<PackedCap>,
     pub id: String,
 }

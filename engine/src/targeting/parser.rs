@@ -151,6 +151,7 @@ impl<'a> Parser<'a> {
         }
         values.sort_unstable();
         values.dedup();
+        values.shrink_to_fit();
         Ok(Test::OneOf(values))
     }
 

@@ -113,11 +113,11 @@ impl World {
         let decision = self.decider.decide(resolved, circumstances, &mut self.rng);
         self.users.store(user(), &record);
         let served = decision.ads.iter().map(|ad| Served {
-            campaign: self.snapshot.root().campaigns[ad.entry as usize].id.to_string(),
+            campaign: self.snapshot.root().campaigns[ad.place.campaign as usize].id.to_string(),
             creative: ad.creative.id.to_string(),
             caps: ad.caps().copied().collect(),
             held_until: decision.held_until,
-            advertiser: ad.labels().advertiser.into(),
+            advertiser: ad.place.labels(self.snapshot.root(), &mut Vec::new()).unpack().advertiser.into(),
             bills: [EventKind::Impression, EventKind::Click]
                 .map(|kind| (ad.price_of(kind), ad.limits_on(kind).to_vec())),
             day: now.day(),

@@ -123,9 +123,9 @@ fn assert_agreement(expressions: &[Plain], requests: &[Given]) -> usize {
         assert_eq!(found.len(), expected.partition_point(|&at| at < limit), "{words}");
         found.extend(matches);
         assert_eq!(found, expected, "{words}");
-        let mut folded = Vec::new();
-        snapshot.root().matcher.matches(0, decider.terms(), &mut scratch).for_each(|entry| folded.push(entry));
-        assert_eq!(folded, expected, "{words}");
+        let mut at_once = Vec::new();
+        snapshot.root().matcher.matches(0, decider.terms(), &mut scratch).append_to(&mut at_once);
+        assert_eq!(at_once, expected, "{words}");
         total += found.len();
     }
     total

@@ -2,6 +2,7 @@
 
 mod connections;
 mod reply;
+mod shared_io;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use http::request::Parts;
 use http::{Method, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
@@ -29,6 +31,7 @@ pub use reply::{Body, Reply};
 
 use crate::runtime::{self, Acceptor, Socket};
 use connections::{Connection, Connections, Phase};
+use shared_io::SharedIo;
 
 pub const MAX_BODY_BYTES: usize = 64 * 1024;
 /// The request line and all headers. hyper also refuses more than 100 headers.
@@ -122,12 +125,15 @@ async fn serve(socket: Socket, connection: Connection, handler: Rc<impl Handler>
             .header_read_timeout(None)
             .max_header_size(MAX_HEAD_BYTES)
             .max_buf_size(2 * MAX_HEAD_BYTES);
-        let mut http = pin!(builder.serve_connection(&mut io, service));
+        let shared = RefCell::new(&mut io);
+        let mut http = pin!(builder.serve_connection(SharedIo(&shared), service));
         let exchange = poll_fn(|cx| {
             if connection.take_drain_notice() {
                 http.as_mut().graceful_shutdown();
             }
-            http.as_mut().poll(cx)
+            // hyper wakes itself after each request, and can do nothing more until the reply has gone.
+            std::task::ready!(Pin::new(&mut **shared.borrow_mut()).poll_flush(cx))?;
+            http.as_mut().poll(cx).map_err(io::Error::other)
         });
         // Errors are the client's, and hyper has answered those that can be answered.
         if connection.until_overdue(exchange).await.is_none() {
@@ -157,22 +163,24 @@ async fn close(io: &mut (impl Read + Write + Unpin), has_unread: bool) -> io::Re
     .await
 }
 
-async fn answer(
+/// Not an `async fn`, whose future would keep the whole request beside its parts. hyper copies that future.
+fn answer(
     request: http::Request<Incoming>,
     local_ip: IpAddr,
     connection: &Connection,
     handler: &impl Handler,
-) -> Result<reply::Response, Infallible> {
-    let (head, body) = request.into_parts();
-    let body = match read_body(body).await {
-        Ok(body) => body,
-        Err(refusal) => return Ok(refusal.into_last_response(head.headers)),
-    };
-    let handling = handler.handle(Request { method: head.method, uri: head.uri, body, local_ip });
-    // A panic would otherwise end the whole loop.
-    let reply = AssertUnwindSafe(handling).catch_unwind().await.unwrap_or_else(|_| Reply::internal_error());
-    connection.enter(Phase::Idle);
-    Ok(reply.into_response(head.headers))
+) -> impl Future<Output = Result<reply::Response, Infallible>> {
+    let (Parts { method, uri, headers, .. }, body) = request.into_parts();
+    async move {
+        let body = match read_body(body).await {
+            Ok(body) => body,
+            Err(refusal) => return Ok(refusal.into_last_response(headers)),
+        };
+        // A panic would otherwise end the whole loop.
+        let reply = AssertUnwindSafe(handler.handle(Request { method, uri, body, local_ip })).catch_unwind().await;
+        connection.enter(Phase::Idle);
+        Ok(reply.unwrap_or_else(|_| Reply::internal_error()).into_response(headers))
+    }
 }
 
 async fn read_body(mut body: Incoming) -> Result<Bytes, Reply> {

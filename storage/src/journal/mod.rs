@@ -24,7 +24,7 @@ const EXTENSION: &str = ".journal";
 
 /// Appends an entry to a batch.
 pub fn encode(entry: &Entry<'_>, batch: &mut Vec<u8>) {
-    postcard::to_io(entry, batch).expect("an entry always serialises");
+    *batch = postcard::to_extend(entry, std::mem::take(batch)).expect("an entry always serialises");
 }
 
 pub type Stream = (Epoch, ShardId);

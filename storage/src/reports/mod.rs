@@ -104,7 +104,7 @@ impl Reports {
         position.advance(id);
         let store = || {
             let transaction = self.database.unchecked_transaction()?;
-            for ((hour, labels), totals) in &hours {
+            for (hour, labels, totals) in &hours {
                 let series = self.series(labels)?;
                 for Span { grain, local_start, offset_seconds } in [*hour, hour.within(Grain::Day)] {
                     let key = [grain as i64, local_start.into(), offset_seconds.into(), series];
@@ -157,7 +157,7 @@ impl Reports {
         let (closed, open) = self.journal.after(&self.position()?)?;
         for id in closed.iter().chain(&open) {
             let segment = if open.contains(id) { self.journal.read(*id)? } else { self.journal.read_closed(*id)? };
-            for ((hour, labels), totals) in totals::by_hour(&segment)? {
+            for (hour, labels, totals) in totals::by_hour(&segment)? {
                 if starts.contains(&hour.local_start) {
                     visit(hour.within(grain), labels, totals);
                 }

@@ -113,20 +113,19 @@ impl AddAssign for Totals {
     }
 }
 
-pub(super) fn by_hour(segment: &Segment) -> Result<HashMap<(Span, Labels<'_>), Totals>> {
-    let mut hours = HashMap::<_, Totals>::new();
-    segment.for_each(|entry, _| {
-        let (at, labels, totals) = match entry {
-            Entry::Served { at, labels, .. } => (at, labels, Totals { served: 1, ..Totals::default() }),
-            Entry::Requests { at, slot, requests, filled } => (
-                at,
-                Labels { campaign: "", advertiser: "", creative: "", slot },
-                Totals { requests, filled, ..Totals::default() },
-            ),
-            Entry::Event(event) => (event.at, event.labels, Totals::of_event(&event)),
-            Entry::UserHolds { .. } | Entry::BudgetHold(_) => return,
-        };
-        *hours.entry((Span::hour_of(at), labels)).or_default() += totals;
+pub(super) fn by_hour(segment: &Segment) -> Result<Vec<(Span, Labels<'_>, Totals)>> {
+    let (mut ads, mut slots) = (HashMap::<_, Totals>::new(), HashMap::<_, Totals>::new());
+    segment.for_each(|entry, _| match entry {
+        Entry::Served { at, labels, count } => ads.entry((Span::hour_of(at), labels)).or_default().served += count,
+        Entry::Event(event) => {
+            *ads.entry((Span::hour_of(event.at), event.labels)).or_default() += Totals::of_event(&event)
+        }
+        Entry::Requests { at, slot, requests, filled } => {
+            *slots.entry((Span::hour_of(at), slot)).or_default() += Totals { requests, filled, ..Totals::default() };
+        }
+        Entry::UserHolds { .. } | Entry::BudgetHold(_) => {}
     })?;
-    Ok(hours)
+    let of_slot = |slot| Labels { campaign: "", advertiser: "", creative: "", slot };
+    let slots = slots.into_iter().map(|((hour, slot), totals)| (hour, of_slot(slot), totals));
+    Ok(ads.into_iter().map(|((hour, labels), totals)| (hour, labels.unpack(), totals)).chain(slots).collect())
 }

@@ -29,6 +29,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn line(&Event { ad, kind, at, labels, price, is_billed, .. }: &Event<'_>) -> serde_json::Value {
+    let labels = labels.unpack();
     serde_json::json!({
         "time": local_time(at),
         "kind": kind.name(),
