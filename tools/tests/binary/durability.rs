@@ -161,7 +161,10 @@ fn a_full_disk_refuses_events_and_paid_ads_until_it_clears() {
     wait_for(|| (connection.get(&second.impression_url).status == 204).then_some(()));
     assert_eq!(connection.get(&third.impression_url).status, 204);
     assert_eq!(connection.ad("d").unwrap().campaign, "paid");
-    assert_eq!(server.crash().serve("").folder.report(&["campaign", "impressions", "clicks"]), json!([["paid", 3, 0]]));
+    assert_eq!(
+        server.crash().serve("").folder.report(&["campaign", "impressions", "clicks"]),
+        json!([["free", 0, 0], ["paid", 3, 0]])
+    );
 }
 
 #[test]
