@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use adshard_engine::decision::Billing;
 use adshard_net::runtime::{Bell, Listening};
@@ -21,6 +21,8 @@ use adshard_storage::journal::Writer;
 pub(crate) const MAX_PENDING_BYTES: usize = 64 << 20;
 /// A batch is written when it is this large, even if no one waits for it.
 pub(crate) const FULL_BATCH_BYTES: usize = 1 << 20;
+/// So does one that takes this long. It is within the time that a request has, so a click is still redirected.
+const MAX_SYNC_TIME: Duration = Duration::from_secs(8);
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 const CHECK_AGE_EVERY: Duration = Duration::from_secs(30);
 
@@ -93,17 +95,48 @@ pub(crate) struct Committer {
     /// Those who wait for a batch, by whether its number is odd. At most two batches are awaited at a time.
     waiting: [RefCell<Vec<Waker>>; 2],
     task: Cell<Option<Waker>>,
+    /// When the batch that is with the thread went there.
+    sent_at: Cell<Option<Instant>>,
+    is_stalled: Cell<bool>,
 }
 
 impl Committer {
     pub(crate) fn new(link: Link) -> io::Result<Committer> {
-        let (pending, sent, synced, wanted, waiting, task) = Default::default();
-        Ok(Committer { bell: link.status.bell.listen()?, link, pending, sent, synced, wanted, waiting, task })
+        let (pending, sent, synced, wanted, waiting, task, sent_at, is_stalled) = Default::default();
+        Ok(Committer {
+            bell: link.status.bell.listen()?,
+            link,
+            pending,
+            sent,
+            synced,
+            wanted,
+            waiting,
+            task,
+            sent_at,
+            is_stalled,
+        })
     }
 
     pub(crate) fn billing(&self) -> Billing {
-        let is_failing = self.link.status.is_failing.load(Ordering::Acquire);
-        if is_failing || self.pending.borrow().len() > MAX_PENDING_BYTES { Billing::Stopped } else { Billing::Open }
+        if self.is_failing() || self.pending.borrow().len() > MAX_PENDING_BYTES {
+            Billing::Stopped
+        } else {
+            Billing::Open
+        }
+    }
+
+    fn is_failing(&self) -> bool {
+        self.is_stalled.get() || self.link.status.is_failing.load(Ordering::Acquire)
+    }
+
+    /// Call this now and then. It notices a disk that neither works nor fails, and a thread that has died.
+    pub(crate) fn watch(&self) {
+        if self.sent_at.get().is_some_and(|at| at.elapsed() > MAX_SYNC_TIME) && !self.is_stalled.replace(true) {
+            tracing::error!(
+                "the journal has not been synced for {MAX_SYNC_TIME:?}, so paid ads and their events are refused"
+            );
+            self.link.status.bell.ring();
+        }
     }
 
     /// Has what is pending written soon, and returns the number of the batch that completes it.
@@ -132,7 +165,7 @@ impl Committer {
     fn until_synced(&self, batch: u64) -> impl Future<Output = bool> {
         let mut is_waiting = false;
         poll_fn(move |cx| {
-            if self.synced.get() >= batch || self.link.status.is_failing.load(Ordering::Acquire) {
+            if self.synced.get() >= batch || self.is_failing() {
                 return Poll::Ready(self.synced.get() >= batch);
             }
             if !std::mem::replace(&mut is_waiting, true) {
@@ -142,7 +175,7 @@ impl Committer {
         })
     }
 
-    /// Runs as a task of its own, and returns only if the writing thread has died.
+    /// Runs as a task of its own.
     pub(crate) async fn run(&self) {
         let mut spare = Vec::new();
         loop {
@@ -152,11 +185,12 @@ impl Committer {
             })
             .await;
             self.task.take();
-            if self.link.batches.send(self.pending.replace(spare)).is_err() {
-                return;
-            }
+            let _thread_has_died = self.link.batches.send(self.pending.replace(spare));
             self.sent.update(|sent| sent + 1);
+            self.sent_at.set(Some(Instant::now()));
             spare = self.until_written().await;
+            self.sent_at.set(None);
+            self.is_stalled.set(false);
             spare.clear();
             self.synced.set(self.sent.get());
             self.waiting[self.synced.get() as usize % 2].borrow_mut().drain(..).for_each(Waker::wake);

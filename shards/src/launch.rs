@@ -1,6 +1,7 @@
 //! A shard's thread, from its start until it serves.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Barrier};
 
@@ -38,7 +39,8 @@ impl Launch {
         let (alive, life) = watch::channel(());
         std::thread::Builder::new().name(format!("shard-{}", self.placement.id.0)).spawn(move || {
             let _alive = alive;
-            if let Err(error) = self.run(|| drop(report.send(Ok(())))) {
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.run(|| drop(report.send(Ok(()))))));
+            if let Err(error) = outcome.unwrap_or_else(|_| Err(io::Error::other("it panicked").into())) {
                 drop(report.send(Err(error)));
             }
         })?;

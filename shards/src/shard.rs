@@ -90,10 +90,7 @@ impl Shard {
     pub(crate) async fn run(self: Rc<Self>) {
         let (ringer, committer, sweeper) = (self.clone(), self.clone(), self.clone());
         drop(runtime::spawn(async move { ringer.post.ring_bells().await }));
-        drop(runtime::spawn(async move {
-            committer.committer.run().await;
-            panic!("the journal's thread has died, so nothing could be acknowledged again");
-        }));
+        drop(runtime::spawn(async move { committer.committer.run().await }));
         drop(runtime::spawn(async move { sweeper.keep_house().await }));
         let done = loop {
             self.bell.wait().await;
@@ -114,6 +111,7 @@ impl Shard {
                 flushed = Instant::now();
                 self.write_tally();
                 self.committer.flush();
+                self.committer.watch();
             }
             let full = self.state.borrow().counters.user_state_full;
             if full > full_before && warned.is_none_or(|warned| warned.elapsed() >= WARN_EVERY) {

@@ -292,7 +292,7 @@ impl State {
             full.extend((batch.len() >= FULL_BATCH_BYTES).then(|| std::mem::take(&mut batch)));
         };
         self.counts.for_each_hold(now, &mut write);
-        let inherited = if self.id == ShardId(0) { self.setup.ledger.inherited(now) } else { Vec::new() };
+        let inherited = if self.id == ShardId(0) { self.setup.ledger.take_inherited(now) } else { Vec::new() };
         self.wallet.holds(now).chain(inherited).for_each(|hold| write(&Entry::BudgetHold(hold)));
         full.push(batch);
         full

@@ -15,6 +15,7 @@ use crate::reports::Reports;
 /// A checkpoint is due when the journal after it is this large, and also a quarter of the checkpoint's own size.
 const MIN_TAIL_BYTES: u64 = 64 << 20;
 const MAX_TAIL_AGE: Duration = Duration::from_hours(1);
+const RETRY_AFTER: Duration = Duration::from_mins(10);
 
 pub struct Archive {
     folder: DataFolder,
@@ -23,6 +24,8 @@ pub struct Archive {
     retention: Duration,
     /// How far the checkpoint reaches, and its size.
     checkpointed: (Position, u64),
+    /// After a failure. A checkpoint that does not fit would otherwise keep filling the disk that the journal needs.
+    not_before: SystemTime,
 }
 
 fn checkpointed(folder: &DataFolder) -> Result<(Position, u64)> {
@@ -32,7 +35,14 @@ fn checkpointed(folder: &DataFolder) -> Result<(Position, u64)> {
 impl Archive {
     pub fn open(folder: &DataFolder, retention: Duration) -> Result<Archive> {
         let (journal, reports, checkpointed) = (Journal::of(folder), Reports::create(folder)?, checkpointed(folder)?);
-        Ok(Archive { folder: folder.clone(), journal, reports, retention, checkpointed })
+        Ok(Archive {
+            folder: folder.clone(),
+            journal,
+            reports,
+            retention,
+            checkpointed,
+            not_before: SystemTime::UNIX_EPOCH,
+        })
     }
 
     /// Does whatever is due. If one step fails, the others are still tried.
@@ -52,8 +62,10 @@ impl Archive {
             bytes += self.journal.metadata(id)?.len();
             is_old |= self.age(id, now)? >= MAX_TAIL_AGE.min(self.retention);
         }
-        if is_old || bytes >= MIN_TAIL_BYTES.max(size / 4) {
-            History::load(&self.folder)?.write_checkpoint(&self.folder, calendar, now.into())?;
+        if now >= self.not_before && (is_old || bytes >= MIN_TAIL_BYTES.max(size / 4)) {
+            let written = History::load(&self.folder)
+                .and_then(|history| history.write_checkpoint(&self.folder, calendar, now.into()));
+            written.inspect_err(|_| self.not_before = now + RETRY_AFTER)?;
             self.checkpointed = checkpointed(&self.folder)?;
         }
         Ok(())

@@ -72,7 +72,11 @@ impl Report {
 }
 
 impl Query {
-    pub(crate) fn run(&self, folder: &DataFolder) -> anyhow::Result<Report> {
+    pub(crate) fn run(mut self, folder: &DataFolder) -> anyhow::Result<Report> {
+        // A creative's ID means something only within its campaign.
+        if self.by.contains(&Dimension::Creative) && !self.by.contains(&Dimension::Campaign) {
+            self.by.insert(0, Dimension::Campaign);
+        }
         let grain = if self.by.contains(&Dimension::Hour) { Grain::Hour } else { Grain::Day };
         let days = self.from.map_or(Day(0), day)..=self.to.map_or(Day(u16::MAX), day);
         anyhow::ensure!(!days.is_empty(), "`to` is before `from`");

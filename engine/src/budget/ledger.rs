@@ -1,8 +1,8 @@
 //! The balance of every meter, shared by all shards without a lock.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 
 use portable_atomic::AtomicU128;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,8 @@ use crate::time::{Day, Moment, Second};
 #[derive(Default)]
 pub struct Ledger {
     accounts: papaya::HashMap<AccountId, Arc<Account>, hashbrown::DefaultHashBuilder>,
+    /// Locked only at a start and at a stop.
+    inherited: Mutex<Vec<Hold>>,
     pub shape: TrafficShape,
 }
 
@@ -32,12 +34,12 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// Ends up to `amount` of the inherited holds.
-    pub(super) fn release_inherited(&self, amount: u128) {
+    /// Ends up to `amount` of the inherited holds, and returns how much that was.
+    pub(super) fn release_inherited(&self, amount: u128) -> u128 {
         let ended = |inherited: u128| (inherited > 0).then(|| inherited.saturating_sub(amount));
-        if let Ok(before) = self.inherited.fetch_update(SeqCst, SeqCst, ended) {
-            self.held.fetch_sub(before.min(amount), SeqCst);
-        }
+        let Ok(before) = self.inherited.fetch_update(SeqCst, SeqCst, ended) else { return 0 };
+        self.held.fetch_sub(before.min(amount), SeqCst);
+        before.min(amount)
     }
 
     /// What the limit's pace allows now.
@@ -92,20 +94,22 @@ impl Ledger {
     }
 
     pub fn inherit(&self, hold: Hold) {
+        self.inherited.lock().expect("nothing panics while it is locked").push(hold);
         let account = self.account(hold.account);
         account.held.fetch_add(hold.amount, SeqCst);
         account.inherited.fetch_add(hold.amount, SeqCst);
         account.inherited_until.fetch_max(hold.until.0, SeqCst);
     }
 
-    /// The inherited holds that still stand.
-    pub fn inherited(&self, now: Second) -> Vec<Hold> {
-        let hold = |(&account, of): (&AccountId, &Arc<Account>)| Hold {
-            account,
-            amount: of.inherited.load(SeqCst),
-            until: Second(of.inherited_until.load(SeqCst)),
-        };
-        self.accounts.pin().iter().map(hold).filter(|hold| hold.amount > 0 && hold.until > now).collect()
+    /// Takes the inherited holds that still stand, each with its own time, so that restarts do not prolong them.
+    pub fn take_inherited(&self, now: Second) -> Vec<Hold> {
+        let mut holds = std::mem::take(&mut *self.inherited.lock().expect("nothing panics while it is locked"));
+        holds.sort_by_key(|hold| std::cmp::Reverse(hold.until));
+        for hold in &mut holds {
+            hold.amount = self.account(hold.account).release_inherited(hold.amount);
+        }
+        holds.retain(|hold| hold.amount > 0 && hold.until > now);
+        holds
     }
 
     /// Exact only while no wallet has a lease.

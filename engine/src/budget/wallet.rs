@@ -20,12 +20,17 @@ use crate::time::{Day, Second};
 const MAX_LEASED_EVENTS: u128 = 32;
 /// All shards' leases together are at most this fraction of what is left.
 const LEASED_FRACTION: u128 = 64;
+/// Each sweep takes back this fraction of the leases, and a few more. So all come back within a second.
+const RETURNED_FRACTION: usize = 8;
+const RETURNED_AT_LEAST: usize = 32;
 
 pub struct Wallet {
     ledger: Arc<Ledger>,
     shards: u128,
     pockets: HashTable<Pocket>,
     hasher: DefaultHashBuilder,
+    /// The pockets that have been used since they last returned their leases, oldest first.
+    leasing: VecDeque<AccountId>,
     swept: usize,
 }
 
@@ -45,7 +50,7 @@ struct Pocket {
     holds: VecDeque<(Second, u128)>,
     /// Whether the last lease was a whole one, which means that the limit is far off.
     has_plenty: bool,
-    was_used: bool,
+    is_leasing: bool,
 }
 
 /// `amount`, or a multiple of it if there is plenty of room.
@@ -68,6 +73,12 @@ impl Pocket {
             let room = self.account.room_for_holds(limit, price, now);
             self.holding_lease = draw(&self.account.held, amount, MAX_LEASED_EVENTS, room, shards).unwrap_or(0);
             self.has_plenty = self.holding_lease == amount * MAX_LEASED_EVENTS;
+            // Another shard may have turned a hold into billing between the two reads, so that neither counted it.
+            if self.holding_lease == amount
+                && self.account.held.load(SeqCst) > self.account.room_for_holds(limit, price, now)
+            {
+                self.return_holding();
+            }
         }
         self.holding_lease >= amount
     }
@@ -88,8 +99,11 @@ impl Pocket {
             // Pacing takes a lease for billed, so a lease must be less than a second's worth.
             let (second, draws) = self.billing_draws;
             self.billing_draws = (now, if second == now { draws.saturating_add(1) } else { 1 });
-            self.billing_lease =
-                draw(&self.account.billed, amount, self.billing_draws.1.into(), limit(), shards).unwrap_or(0);
+            // What served ads hold is not leased out, or their events could find it gone.
+            let (limit, account) = (limit(), &self.account);
+            let free = limit.saturating_sub(account.held.load(SeqCst) + account.billed.load(SeqCst));
+            let most_events = (lease(amount, free, shards) / amount).min(self.billing_draws.1.into());
+            self.billing_lease = draw(&account.billed, amount, most_events, limit, shards).unwrap_or(0);
         }
         self.billing_lease >= amount
     }
@@ -109,7 +123,8 @@ impl Pocket {
     fn release(&mut self, amount: u128, until: Second) {
         let at = self.holds.binary_search_by_key(&until, |&(until, _)| until).ok();
         let Some(at) = at.filter(|&at| self.holds[at].1 >= amount) else {
-            return self.account.release_inherited(amount);
+            self.account.release_inherited(amount);
+            return;
         };
         self.holds[at].1 -= amount;
         self.ended += amount;
@@ -142,7 +157,14 @@ fn give_back(sum: &AtomicU128, amount: &mut u128) {
 
 impl Wallet {
     pub fn new(ledger: Arc<Ledger>, shards: usize) -> Wallet {
-        Wallet { ledger, shards: shards as u128, pockets: HashTable::new(), hasher: Default::default(), swept: 0 }
+        Wallet {
+            ledger,
+            shards: shards as u128,
+            pockets: HashTable::new(),
+            hasher: Default::default(),
+            leasing: VecDeque::new(),
+            swept: 0,
+        }
     }
 
     #[inline]
@@ -167,10 +189,12 @@ impl Wallet {
             ended: 0,
             holds: VecDeque::new(),
             has_plenty: false,
-            was_used: true,
+            is_leasing: false,
         };
         let pocket = place.or_insert_with(new).into_mut();
-        pocket.was_used = true;
+        if !std::mem::replace(&mut pocket.is_leasing, true) {
+            self.leasing.push_back(id);
+        }
         (pocket, &self.ledger.shape)
     }
 
@@ -199,9 +223,16 @@ impl Wallet {
 
     /// Leases were drawn against the limits of their time, so call this when limits change.
     pub fn return_leases(&mut self) {
-        for pocket in &mut self.pockets {
-            pocket.return_holding();
-            pocket.return_billing();
+        self.return_oldest(self.leasing.len());
+    }
+
+    fn return_oldest(&mut self, count: usize) {
+        for id in self.leasing.drain(..count.min(self.leasing.len())) {
+            if let Some(pocket) = self.pockets.find_mut(self.hasher.hash_one(id), |pocket| pocket.id == id) {
+                pocket.return_holding();
+                pocket.return_billing();
+                pocket.is_leasing = false;
+            }
         }
     }
 
@@ -213,20 +244,17 @@ impl Wallet {
         all.filter(move |hold| hold.until > now && hold.amount > 0)
     }
 
-    /// Goes on round the pockets: ends holds that have lapsed, and returns leases that were idle for a whole round.
+    /// Returns the oldest leases, and goes on round the pockets to end holds that have lapsed.
     pub fn sweep(&mut self, now: Second, buckets: usize) {
+        self.return_oldest(self.leasing.len() / RETURNED_FRACTION + RETURNED_AT_LEAST);
         for _ in 0..buckets.min(self.pockets.num_buckets()) {
             self.swept = (self.swept + 1) % self.pockets.num_buckets();
             let Ok(mut place) = self.pockets.get_bucket_entry(self.swept) else { continue };
             let pocket = place.get_mut();
             pocket.lapse(now);
             give_back(&pocket.account.held, &mut pocket.ended);
-            if !std::mem::take(&mut pocket.was_used) {
-                pocket.return_holding();
-                pocket.return_billing();
-                if pocket.holds.is_empty() {
-                    place.remove();
-                }
+            if !pocket.is_leasing && pocket.holds.is_empty() {
+                place.remove();
             }
         }
     }

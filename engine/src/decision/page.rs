@@ -38,6 +38,8 @@ pub(super) struct Filling<'s> {
     vacancies: usize,
     /// One draw in millionths, which sponsorships' shares take up in turn. So they do not thin each other out.
     share_draw: Option<i64>,
+    /// Sampling may offer a sponsorship twice, and it must take its share of the draw once.
+    shares_taken: SmallVec<[u32; 4]>,
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +91,7 @@ impl<'s, 'u> Page<'s, 'u> {
             requested,
             vacancies: self.vacancies(slot, wanted),
             share_draw: None,
+            shares_taken: SmallVec::new(),
         }
     }
 
@@ -109,13 +112,16 @@ impl<'s, 'u> Page<'s, 'u> {
 
     fn is_in_share(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> bool {
         let Some(share) = self.root.campaigns[entry as usize].share.as_ref() else { return true };
-        if self.outside_share.contains(&entry) {
+        if filling.shares_taken.contains(&entry) {
             return false;
         }
+        filling.shares_taken.push(entry);
         let (share, left) =
             (i64::from(share.to_native()), filling.share_draw.get_or_insert_with(|| rng.random_range(0..1_000_000)));
         *left -= share;
-        let is_inside = (-share..0).contains(left);
+        let is_inside = *left < 0;
+        // The draw goes round again for the slot's next place.
+        *left = left.rem_euclid(1_000_000);
         self.outside_share.extend((!is_inside).then_some(entry));
         is_inside
     }

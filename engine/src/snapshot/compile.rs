@@ -48,15 +48,15 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
         matcher: matcher(&catalog, &ranked),
         settings: catalog.settings.clone(),
     };
-    // Room that is never written to costs nothing, and growing would copy it all.
-    let bytes = AlignedVec::with_capacity(catalog.campaigns.len() * AMPLE_BYTES_PER_CAMPAIGN);
     drop(catalog);
+    // Room that is never written to costs nothing, and growing would copy it all.
+    let bytes = AlignedVec::with_capacity(root.campaigns.len() * AMPLE_BYTES_PER_CAMPAIGN);
     Compiled(rkyv::api::high::to_bytes_in::<_, Panic>(&root, bytes).always_ok())
 }
 
-/// Lower is better.
-fn rank(campaign: &Campaign<'_>) -> (Tier, Reverse<Money>) {
-    (campaign.tier, Reverse(campaign.price.effective_cpm()))
+/// Lower is better. A share goes before its equals, or they would take half of it.
+fn rank(campaign: &Campaign<'_>) -> (Tier, Reverse<Money>, bool) {
+    (campaign.tier, Reverse(campaign.price.effective_cpm()), campaign.share.is_none())
 }
 
 fn has_caps(catalog: &Catalog<'_>) -> bool {

@@ -149,3 +149,32 @@ fn threads_that_race_for_a_budget_bill_it_exactly() {
     assert!(raced <= 50_000);
     assert_eq!(raced + spend(), 50_000);
 }
+
+#[test]
+fn every_held_ad_is_billed_however_unevenly_its_impressions_reach_the_shards() {
+    let mut world = World::new("", &[("x", "goal: {impressions: 20000}")]);
+    let mut ads = [Vec::new(), Vec::new()];
+    for (shard, tries) in [(0, 5003), (1, 20_000)] {
+        world.shard = shard;
+        ads[shard].extend((0..tries).flat_map(|_| world.serve("a")));
+        world.wallets[shard].sweep(world.now, 100);
+    }
+    for (shard, ads) in ads.iter().enumerate() {
+        world.shard = shard;
+        assert!(ads.iter().all(|ad| world.bill(ad, Impression)));
+    }
+    assert_eq!(ads[0].len() + ads[1].len(), 20_000);
+}
+
+#[test]
+fn holds_that_are_handed_from_one_start_to_the_next_keep_their_own_times() {
+    let mut world = World::new("", &[("x", "goal: {impressions: 5}")]);
+    let first = world.now;
+    for later in [0, 300] {
+        world.now = first.plus(later);
+        world.serve("a");
+    }
+    let next = Ledger::default();
+    world.wallets[0].holds(world.now).for_each(|hold| next.inherit(hold));
+    assert_eq!(next.take_inherited(first.plus(700)), world.wallets[0].holds(first.plus(700)).collect::<Vec<_>>());
+}

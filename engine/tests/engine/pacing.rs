@@ -81,3 +81,13 @@ fn sponsorships_take_their_shares_side_by_side() {
     }
     assert!((0..20).any(|_| world.explain("a")[0][0].reason == Some(Reason::OutsideShare)));
 }
+
+#[test]
+fn a_share_is_whole_in_a_slot_of_several_ads_and_beside_an_equal_that_has_none() {
+    let share = "tier: sponsorship, share: 60%";
+    let mut world = World::new("", &[("x", share), ("y", share), ("all", "tier: sponsorship")]);
+    let pages: Vec<_> = (0..10_000).map(|_| world.show("a*2")).collect();
+    for id in ["x", "y"] {
+        assert!(pages.iter().filter(|page| page.contains(id)).count().abs_diff(6000) < 150, "{id}");
+    }
+}

@@ -72,7 +72,8 @@ plain,3,2,1,0.5,0.0084,4.20,0,0
     assert_eq!([&rows[0]["advertiser"], &rows[0]["slot"], &rows[0]["spend"]], ["acme", "top", "0.0174"]);
     let folder = server.stop();
     check(&folder);
-    assert_eq!(folder.json("report --data data --by creative --campaign plain --from 2020-01-01")[0]["served"], 3);
+    assert_eq!(folder.json("report --data data --by creative --from 2020-01-01")[1]["served"], 3);
+    assert_eq!(folder.json("report --data data --by day --campaign =sum")[0]["served"], 1);
     assert_eq!(folder.json("report --data data --by hour --to 2020-01-01"), json!([]));
 }
 
