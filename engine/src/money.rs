@@ -5,7 +5,7 @@ use std::fmt;
 use rust_decimal::Decimal;
 
 const DECIMALS: u32 = 9;
-const NANOS_PER_UNIT: u128 = 10_u128.pow(DECIMALS);
+pub const NANOS_PER_UNIT: u128 = 10_u128.pow(DECIMALS);
 const MAX_WRITTEN_DECIMALS: u32 = 6;
 const MAX_WRITTEN_UNITS: u64 = 1_000_000_000_000_000_000;
 

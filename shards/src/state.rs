@@ -222,13 +222,12 @@ impl State {
 
         let first_serial = self.next_serials[partition.index()];
         self.next_serials[partition.index()] += decision.ads.len() as u64;
-        let id = |nth: usize| AdId { partition, epoch: self.setup.epoch, serial: first_serial + nth as u64 };
         let expires = now.plus(snapshot.root().settings.token_seconds.to_native() + 1);
         let base = self.setup.url_base.seen_from(local_ip);
         let body = ads::write_response(self.rng.random(), request, &decision, |out, (nth, ad), kind| {
             let (caps, limits) = (ad.caps_on(kind), ad.limits_on(kind));
             let claims = Claims {
-                ad: id(nth),
+                ad: AdId { partition, epoch: self.setup.epoch, serial: first_serial + nth as u64 },
                 expires,
                 held_until: decision.held_until,
                 counted: user.map(|user| (user.key, &*caps)),

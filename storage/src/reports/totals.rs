@@ -3,7 +3,7 @@
 use std::ops::{AddAssign, RangeInclusive};
 
 use adshard_engine::event::{Entry, Event, EventKind, Labels};
-use adshard_engine::money::Money;
+use adshard_engine::money::{Money, NANOS_PER_UNIT};
 use adshard_engine::time::{Day, Moment, SECONDS_PER_DAY};
 use hashbrown::HashMap;
 
@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::journal::Segment;
 
 pub(super) const COLUMNS: usize = 9;
-const NANOS_PER_UNIT: u128 = 1_000_000_000;
 
 /// Its number is its length in seconds on the local clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

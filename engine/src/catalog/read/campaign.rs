@@ -12,7 +12,7 @@ use crate::catalog::fault::Offset;
 use crate::catalog::{Campaign, Content, Creative, Price, Tier};
 use crate::event::EventKind;
 use crate::frequency::{Cap, Scope};
-use crate::money::Money;
+use crate::money::{Money, NANOS_PER_UNIT};
 use crate::names::fold;
 use crate::spelling::suggest;
 use crate::targeting::{self, Expr};
@@ -143,7 +143,7 @@ fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
     let clicks_per_million = reader.optional(fields, "click_rate", millionths);
     let key = reader.one_of(fields, &["cpm", "cpc"])?;
     let amount = reader.required(fields, key, Money::parse)?.nanos();
-    if amount > u128::from(MAX_PRICE) * 1_000_000_000 {
+    if amount > u128::from(MAX_PRICE) * NANOS_PER_UNIT {
         return reader.error(fields.at, format!("a price is at most {MAX_PRICE}; correct it"));
     }
     if key == "cpm" && clicks_per_million.is_some() {
