@@ -53,6 +53,8 @@ enum Row {
     Events,
     Pacing,
     Restart,
+    Checkpoint,
+    Reports,
     Floor,
 }
 
@@ -88,6 +90,8 @@ fn main() -> Result<()> {
             Row::Events => rows::events::run,
             Row::Pacing => rows::pacing::run,
             Row::Restart => rows::restart::run,
+            Row::Checkpoint => rows::restart::checkpoint,
+            Row::Reports => rows::reports::run,
             Row::Floor => rows::serving::floor,
         };
         run(settings, &mut results)?;

@@ -29,7 +29,7 @@ impl Server {
         command.current_dir(&folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
         command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
         // Each segment then causes a checkpoint. That is more than usual, and no round can escape paying for one.
-        command.args(["--journal-retention", "1ms"]);
+        command.args(["--journal-retention", "1ms", "--user-memory", "4GiB"]);
         let process = Process::start(&mut command, || folder.path().join("server.json").exists())?;
         let server = Server { process, command, folder };
         ensure!(server.shards()?.iter().all(|shard| shard.io == "io_uring"), "the kernel refused the tuned ring");
@@ -44,6 +44,10 @@ impl Server {
         meanwhile(&DataFolder::at(self.folder.path()))?;
         self.process = Process::start(&mut self.command, || addresses.exists())?;
         Ok(())
+    }
+
+    pub(crate) fn is_writing_checkpoint(&self) -> bool {
+        self.folder.path().join(".unfinished-checkpoint.bin").exists()
     }
 
     pub(crate) fn shards(&self) -> Result<Vec<ShardStats>> {
@@ -69,6 +73,7 @@ impl Server {
     }
 
     pub(crate) fn fill_note(&self) -> Result<String> {
+        ensure!(self.shards()?.iter().all(|shard| shard.lost_log_entries == 0), "not every fill was logged");
         Ok(format!("{:.1}% filled", self.percentage(|counters| (counters.filled, counters.decisions))?))
     }
 }

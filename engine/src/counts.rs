@@ -1,9 +1,10 @@
-//! What is counted for each partition: its users' records, and which events it has seen.
+//! What is counted for each partition: its users' records and touches, and which events it has seen.
 //!
 //! A shard, a restart and a checkpoint all apply events through here, so they cannot come to different counts.
 
 use bytes::{Buf, BufMut};
 
+use crate::attribution::Attribution;
 use crate::device::{User, UserKey};
 use crate::event::{AdId, Entry, Event, EventKind, SeenEvents};
 use crate::frequency::{Confirmation, Record, Users};
@@ -17,16 +18,18 @@ const CLOCK_SLACK_SECONDS: u32 = 3600;
 
 pub struct Counts {
     pub users: Users,
+    pub attribution: Attribution,
     seen: Vec<SeenEvents>,
     record: Record,
     swept_partition: usize,
 }
 
-/// Without a memory limit, since what is restored must not be forgotten. Set one on `users` before serving.
+/// Without a memory limit, since what is restored must not be forgotten. Set one before serving.
 impl Default for Counts {
     fn default() -> Counts {
         let seen = (0..PARTITIONS).map(|_| SeenEvents::default()).collect();
-        Counts { users: Users::new(usize::MAX), seen, record: Record::default(), swept_partition: 0 }
+        let (users, attribution) = (Users::new(usize::MAX), Attribution::default());
+        Counts { users, attribution, seen, record: Record::default(), swept_partition: 0 }
     }
 }
 
@@ -35,17 +38,29 @@ fn forgettable(now: Second) -> Second {
 }
 
 impl Counts {
+    /// Frequency records get this much, and attribution as much again.
+    pub fn set_limit(&mut self, max_bytes: usize) {
+        self.users.set_limit(max_bytes);
+        self.attribution.set_limit(max_bytes);
+    }
+
     /// Returns whether the event is new, and remembers it.
     pub fn see(&mut self, ad: AdId, kind: EventKind, expires: Second) -> bool {
         self.seen[ad.partition.index()].insert(ad, kind, expires)
     }
 
-    /// Counts an event against its caps. `None` if there was no room to.
+    /// Counts an event against its caps, and keeps it for conversions. `None` if there was no room for either.
     pub fn confirm(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
-        let Some((key, caps)) = event.counted else { return Some(Confirmation::WithinCaps) };
+        let is_kept = self.attribution.touch(event);
+        self.count_against_caps(event, calendar).filter(|_| is_kept)
+    }
+
+    fn count_against_caps(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
+        let Some(key) = event.user.filter(|_| !event.caps.is_empty()) else { return Some(Confirmation::WithinCaps) };
         let user = User { partition: event.ad.partition, key };
         self.users.load(user, event.at.second, &mut self.record);
-        let confirmation = self.record.confirm(bytemuck::cast_slice(caps), event.held_until, event.at.second, calendar);
+        let confirmation =
+            self.record.confirm(bytemuck::cast_slice(event.caps), event.held_until, event.at.second, calendar);
         self.users.store_if_room(user, &self.record).then_some(confirmation)
     }
 
@@ -60,7 +75,8 @@ impl Counts {
                 self.record.replace_holds(entries);
                 self.users.store_if_room(user, &self.record);
             }
-            Entry::Served { .. } | Entry::Requests { .. } | Entry::BudgetHold(_) => {}
+            Entry::Conversion(conversion) => self.attribution.remember(&conversion),
+            Entry::Tally { .. } | Entry::BudgetHold(_) => {}
         }
     }
 
@@ -81,6 +97,7 @@ impl Counts {
         let mut seen = std::mem::take(&mut self.seen[partition.index()]);
         seen.forget_expired(forgettable(now));
         seen.write(out);
+        self.attribution.drain(partition, now, out);
         self.users.for_each(now, |user, record| {
             out.put_slice(&user.key.0);
             out.put_u16_le(record.as_bytes().len() as u16);
@@ -92,6 +109,7 @@ impl Counts {
     /// Reads what [`Counts::drain`] wrote. `None` if it is something else.
     pub fn restore(&mut self, partition: Partition, mut bytes: &[u8]) -> Option<()> {
         self.seen[partition.index()] = SeenEvents::read(&mut bytes)?;
+        self.attribution.restore(partition, &mut bytes)?;
         while !bytes.is_empty() {
             let key = UserKey(bytes.split_off(..UserKey::BYTES)?.try_into().ok()?);
             let length = bytes.try_get_u16_le().ok()?;
@@ -107,6 +125,7 @@ impl Counts {
         for _ in 0..SWEPT_PARTITIONS {
             self.swept_partition = (self.swept_partition + 1) % PARTITIONS;
             self.seen[self.swept_partition].forget_expired(forgettable(now));
+            self.attribution.forget_expired(self.swept_partition, now);
         }
         self.users.sweep(now, SWEPT_ENTRIES)
     }

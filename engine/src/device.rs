@@ -48,10 +48,17 @@ pub struct Salt(pub [u8; 16]);
 
 /// 96 bits of a salted hash of a device ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub struct UserKey(pub [u8; UserKey::BYTES]);
+pub struct UserKey(#[serde(with = "serde_bytes")] pub [u8; UserKey::BYTES]);
 
 impl UserKey {
     pub const BYTES: usize = 12;
+}
+
+/// In hex. This is all that logs and exports show of a device.
+impl std::fmt::Display for UserKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
 }
 
 #[cfg(test)]

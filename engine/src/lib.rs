@@ -2,6 +2,7 @@
 //!
 //! This crate is synchronous, and is handed its time and randomness. It opens no socket or file, and starts no thread.
 
+pub mod attribution;
 pub mod budget;
 pub mod catalog;
 pub mod counts;
@@ -11,12 +12,14 @@ pub mod event;
 pub mod frequency;
 pub mod index;
 pub mod json;
+pub mod log;
 pub mod money;
 mod names;
 pub mod partition;
 mod prefetch;
 pub mod reason;
 pub mod request;
+pub mod sample;
 pub mod schedule;
 pub mod snapshot;
 mod spelling;

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The order is a stored format, so add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     /// The campaign is not booked on the slot.
@@ -34,6 +35,12 @@ pub enum Reason {
     NoCreative,
     /// It could have served, but better ads filled the slot.
     Outranked,
+    /// Of a slot: no running campaign's targeting is true.
+    NoMatch,
+    /// Of a slot: no ad was asked for, or the response has all that it may have.
+    NoRoom,
+    /// Of a campaign over time: its slots are not asked for enough.
+    NoTraffic,
 }
 
 /// The code, as JSON has it.

@@ -30,7 +30,12 @@ pub struct SlotRequest<'a> {
     pub count: u32,
 }
 
-impl AdRequest<'_> {
+impl<'a> AdRequest<'a> {
+    #[inline]
+    pub fn values_of(&self, attribute: &RequestAttribute<'_>) -> &[Cow<'a, str>] {
+        &self.values[attribute.values.clone().unwrap_or_default()]
+    }
+
     pub fn device(&self) -> Option<DeviceId<'_>> {
         DeviceId::new(&self.device_id)
     }

@@ -64,7 +64,7 @@ impl From<SystemTime> for Second {
 pub struct Day(pub u16);
 
 /// An instant, with the offset that the catalog's clock had then. So its local day never changes afterwards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Moment {
     pub second: Second,
     pub offset_seconds: i32,

@@ -6,25 +6,28 @@ use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
 use adshard_engine::decision::Billing;
-use adshard_engine::device::{DeviceId, Salt};
-use adshard_engine::event::Epoch;
+use adshard_engine::device::{DeviceId, Salt, User};
+use adshard_engine::event::{Epoch, Keyring};
 use adshard_engine::frequency::Record;
 use adshard_engine::partition::{PartitionTable, ShardId};
 use adshard_net::ports::{self, BindError};
 use adshard_net::runtime::{Driver, Runtime};
 use adshard_net::server::Limits;
 use adshard_storage::journal::Journal;
+use adshard_storage::log::LogWriter;
 use adshard_storage::{History, Secrets, StorageError};
 use tokio::sync::{oneshot, watch};
 
 use crate::commit::Link;
 use crate::launch::Launch;
+use crate::logging::Logger;
 use crate::mailbox::Mailbox;
 use crate::shard::{Command, Placement};
-use crate::state::{Live, Setup, UrlBase};
+use crate::state::{Live, SegmentLimits, Setup, UrlBase};
 use crate::stats::ShardStats;
 
 const RETRY_AFTER: Duration = Duration::from_millis(1);
+const LOG_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -60,6 +63,7 @@ pub struct Past {
     pub epoch: Epoch,
     pub history: History,
     pub journal: Journal,
+    pub log: LogWriter,
 }
 
 pub struct Fleet {
@@ -67,6 +71,8 @@ pub struct Fleet {
     driver: Driver,
     table: PartitionTable,
     salt: Salt,
+    url_base: UrlBase,
+    logger: Logger,
     mailboxes: Arc<[Mailbox]>,
     /// Each closes when its shard's thread ends.
     lives: Vec<watch::Receiver<()>>,
@@ -80,7 +86,8 @@ pub fn allowed_cpus() -> Vec<usize> {
 impl Fleet {
     /// Returns when every shard has restored its partitions and is serving.
     pub fn start(options: &Options, live: &Live, past: Past) -> Result<Fleet, FleetError> {
-        let (Past { secrets, epoch, history, journal }, &Options { shards, user_bytes, limits, .. }) = (past, options);
+        let (Past { secrets, epoch, history, journal, log }, &Options { shards, user_bytes, limits, .. }) =
+            (past, options);
         let (listen, listeners) = ports::bind_shards(options.listen, shards)?;
         let mailboxes = (0..shards).map(|_| Mailbox::new()).collect::<io::Result<Arc<[_]>>>()?;
         let (table, salt, driver) = (PartitionTable::new(shards), secrets.salt, best_driver(options.driver)?);
@@ -89,12 +96,12 @@ impl Fleet {
             table: table.clone(),
             epoch,
             secrets,
-            url_base,
+            url_base: url_base.clone(),
             user_bytes,
             shards,
-            ledger: history.ledger.clone(),
+            segments: SegmentLimits::default(),
         };
-        let (history, restored) = (Arc::new(history), Arc::new(Barrier::new(shards)));
+        let (history, restored, logger) = (Arc::new(history), Arc::new(Barrier::new(shards)), Logger::spawn(log)?);
         let ((report, reports), mut lives) = (mpsc::channel(), Vec::new());
         let cpus = Some(allowed_cpus())
             .filter(|cpus| !cpus.is_empty())
@@ -107,7 +114,7 @@ impl Fleet {
                 history: history.clone(),
                 restored: restored.clone(),
                 mailboxes: mailboxes.clone(),
-                link: Link::spawn(format!("journal-{}", id.0), journal.writer((epoch, id)))?,
+                writers: (Link::spawn(format!("journal-{}", id.0), journal.writer((epoch, id)))?, logger.for_shard()),
                 listeners,
                 limits,
             };
@@ -115,12 +122,17 @@ impl Fleet {
         }
         drop(report);
         (0..shards).try_for_each(|_| reports.recv().map_err(io::Error::other)?)?;
-        Ok(Fleet { listen, driver, table, salt, mailboxes, lives })
+        Ok(Fleet { listen, driver, table, salt, url_base, logger, mailboxes, lives })
     }
 
     /// The shared port.
     pub fn address(&self) -> SocketAddr {
         self.listen
+    }
+
+    /// What event URLs begin with.
+    pub fn url_base(&self) -> &str {
+        self.url_base.as_str()
     }
 
     pub fn driver(&self) -> Driver {
@@ -136,13 +148,20 @@ impl Fleet {
         self.ask_all(|done| Command::Serve(live.clone(), done)).await.map(drop)
     }
 
+    pub async fn use_keys(&self, keyring: &Keyring) -> Result<(), FleetError> {
+        self.ask_all(|done| Command::UseKeys(keyring.clone(), done)).await.map(drop)
+    }
+
+    pub fn user(&self, device: &DeviceId<'_>) -> User {
+        device.user(&self.salt)
+    }
+
     pub async fn stats(&self) -> Result<Vec<ShardStats>, FleetError> {
         self.ask_all(Command::Stats).await
     }
 
-    /// A copy of what the device's owner has counted for it, and whether that shard can record events.
-    pub async fn inspect(&self, device: Option<DeviceId<'_>>) -> Result<(Option<Record>, Billing), FleetError> {
-        let user = device.map(|device| device.user(&self.salt));
+    /// A copy of what the user's owner has counted for it, and whether that shard can record events.
+    pub async fn inspect(&self, user: Option<User>) -> Result<(Option<Record>, Billing), FleetError> {
         let owner = user.map_or(ShardId(0), |user| self.table.owner(user.partition));
         self.ask(owner, |answer| Command::Inspect(user, answer)).await
     }
@@ -156,7 +175,9 @@ impl Fleet {
     /// Answers the requests under way, writes the holds, and ends every shard.
     pub async fn stop(&self) -> Result<(), FleetError> {
         self.ask_all(Command::Drain).await?;
-        if self.ask_all(Command::Stop).await?.contains(&false) { Err(FleetError::Unwritten) } else { Ok(()) }
+        let written = self.ask_all(Command::Stop).await?;
+        let _disk_is_stalled = tokio::time::timeout(LOG_PATIENCE, self.logger.flush()).await;
+        if written.contains(&false) { Err(FleetError::Unwritten) } else { Ok(()) }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ShardId> + use<> {

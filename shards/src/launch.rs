@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Barrier};
 
-use adshard_engine::counts::Counts;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::Runtime;
 use adshard_net::server::Limits;
@@ -15,6 +14,7 @@ use tokio::sync::watch;
 
 use crate::commit::Link;
 use crate::fleet::FleetError;
+use crate::logging::Logger;
 use crate::mailbox::Mailbox;
 use crate::shard::{Placement, Shard};
 use crate::state::{Live, Setup, State};
@@ -28,7 +28,7 @@ pub(crate) struct Launch {
     /// No shard accepts until all can answer a hop, so that `/ready` is true of the whole server.
     pub restored: Arc<Barrier>,
     pub mailboxes: Arc<[Mailbox]>,
-    pub link: Link,
+    pub writers: (Link, Logger),
     pub listeners: ShardListeners,
     pub limits: Limits,
 }
@@ -48,22 +48,18 @@ impl Launch {
     }
 
     fn run(self, serving: impl FnOnce()) -> Result<(), FleetError> {
-        let Launch { mut placement, setup, live, history, restored, mailboxes, link, listeners, limits } = self;
+        let Launch { mut placement, setup, live, history, restored, mailboxes, writers, listeners, limits } = self;
         // Pinned before anything is allocated, so that the shard's memory is local to its core.
         if !core_affinity::set_for_current(CoreId { id: placement.cpu }) {
             return Err(io::Error::other(format!("it cannot be pinned to CPU {}", placement.cpu)).into());
         }
-        let mut counts = Counts::default();
-        for partition in setup.table.owned_by(placement.id) {
-            history.restore(partition, &mut counts, live.snapshot.calendar())?;
-        }
+        let state = State::restore(placement.id, setup, live, &history, rand::make_rng())?;
         drop(history);
         let mut runtime = Runtime::new(placement.driver)?;
         placement.driver = runtime.driver;
-        let state = State::new(placement.id, setup, live, counts, rand::make_rng());
         restored.wait();
         runtime.block_on(async {
-            let shard = Shard::open(placement, state, mailboxes, listeners, link, limits)?;
+            let shard = Shard::open(placement, state, mailboxes, listeners, writers, limits)?;
             serving();
             shard.run().await;
             Ok(())

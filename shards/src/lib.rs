@@ -3,11 +3,11 @@
 mod commit;
 mod fleet;
 mod launch;
+mod logging;
 mod mailbox;
 mod shard;
-mod state;
+pub mod state;
 mod stats;
-mod tally;
 
 pub use fleet::{Fleet, FleetError, Options, Past, allowed_cpus};
 pub use state::Live;

@@ -10,24 +10,25 @@ use std::time::{Duration, Instant, SystemTime};
 
 use adshard_engine::decision::Billing;
 use adshard_engine::device::User;
+use adshard_engine::event::Keyring;
 use adshard_engine::frequency::Record;
 use adshard_engine::partition::ShardId;
 use adshard_engine::time::Second;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
-use adshard_net::server::{Body, Handler, Limits, Reply, Request, Server};
-use adshard_net::{ads, event_url};
-use http::{Method, StatusCode};
+use adshard_net::server::{Handler, Limits, Reply, Request, Server};
+use http::StatusCode;
 use tokio::sync::oneshot::Sender;
 
-use crate::commit::{Committer, FULL_BATCH_BYTES, Link};
+use crate::commit::{Committer, Link};
+use crate::logging::{self, Logger};
 use crate::mailbox::{Mailbox, Post, Ticket};
-use crate::state::{Answer, Elsewhere, Job, Live, State, Surroundings};
+use crate::state::{Answer, BatchNumber, Elsewhere, Job, Live, State};
 use crate::stats::ShardStats;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
 const SWEEP_AGAIN_AFTER: Duration = Duration::from_millis(1);
-/// Requests and served ads are written this often, unless an event takes them along sooner.
+/// What no one waits for is written at least this often.
 const FLUSH_EVERY: Duration = Duration::from_millis(200);
 const WARN_EVERY: Duration = Duration::from_mins(10);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);
@@ -35,6 +36,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(60);
 /// What the control plane asks of a shard. Each is carried out between two requests.
 pub(crate) enum Command {
     Serve(Live, Sender<()>),
+    UseKeys(Keyring, Sender<()>),
     Stats(Sender<ShardStats>),
     Inspect(Option<User>, Sender<(Option<Record>, Billing)>),
     /// Finish the requests under way, and keep answering other shards.
@@ -57,6 +59,7 @@ pub(crate) struct Shard {
     state: RefCell<State>,
     post: Post,
     committer: Committer,
+    logger: Logger,
     bell: Listening,
     server: Server,
     /// Set once the shard is to stop.
@@ -74,14 +77,22 @@ impl Shard {
         state: State,
         mailboxes: Arc<[Mailbox]>,
         listeners: ShardListeners,
-        link: Link,
+        (link, logger): (Link, Logger),
         limits: Limits,
     ) -> io::Result<Rc<Shard>> {
         let post = Post::new(placement.id, mailboxes);
         let (bell, server) = (post.mailbox().bell.listen()?, Server::new(limits));
         let committer = Committer::new(link)?;
-        let shard =
-            Rc::new(Shard { placement, state: state.into(), post, committer, bell, server, stop: Cell::new(None) });
+        let shard = Rc::new(Shard {
+            placement,
+            state: state.into(),
+            post,
+            committer,
+            logger,
+            bell,
+            server,
+            stop: Cell::new(None),
+        });
         shard.server.listen(listeners.shared, shard.clone())?;
         shard.server.listen(listeners.own, shard.clone())?;
         Ok(shard)
@@ -90,7 +101,7 @@ impl Shard {
     pub(crate) async fn run(self: Rc<Self>) {
         let (ringer, committer, sweeper) = (self.clone(), self.clone(), self.clone());
         drop(runtime::spawn(async move { ringer.post.ring_bells().await }));
-        drop(runtime::spawn(async move { committer.committer.run().await }));
+        drop(runtime::spawn(async move { committer.committer.run(&committer.state).await }));
         drop(runtime::spawn(async move { sweeper.keep_house().await }));
         let done = loop {
             self.bell.wait().await;
@@ -109,57 +120,50 @@ impl Shard {
             runtime::sleep(if is_behind { SWEEP_AGAIN_AFTER } else { SWEEP_EVERY }).await;
             if flushed.elapsed() >= FLUSH_EVERY {
                 flushed = Instant::now();
-                self.write_tally();
-                self.committer.flush();
-                self.committer.watch();
+                let state = &mut *self.state.borrow_mut();
+                state.flush(now());
+                self.committer.settle(&state.batches);
+                self.committer.send_soon(&state.batches);
+                self.logger.send(&mut state.log);
             }
             let full = self.state.borrow().counters.user_state_full;
             if full > full_before && warned.is_none_or(|warned| warned.elapsed() >= WARN_EVERY) {
                 let (shard, times) = (self.placement.id.0, full - full_before);
                 tracing::warn!(
-                    "shard {shard} had no room for frequency counts {times} times, and skipped capped ads; see --user-memory"
+                    "shard {shard} had no room for users {times} times, so capped ads were skipped or conversions missed; see --user-memory"
                 );
                 (warned, full_before) = (Some(Instant::now()), full);
             }
         }
     }
 
-    fn write_tally(&self) {
-        self.state.borrow_mut().write_tally(&mut self.committer.pending.borrow_mut());
-    }
-
     async fn close_journal(&self) -> bool {
-        self.write_tally();
-        let batches = self.state.borrow().holds(now());
-        for mut batch in batches {
-            self.committer.pending.borrow_mut().append(&mut batch);
-            if !self.committer.commit().await {
-                return false;
-            }
-        }
-        self.committer.close().await
+        let last = self.state.borrow_mut().stop(now());
+        self.logger.send(&mut self.state.borrow_mut().log);
+        self.committer.send_soon(&self.state.borrow().batches);
+        self.committer.outcome(&self.state, last).await
     }
 
     fn run_job(&self, job: &Job) -> Result<Answer, Elsewhere> {
-        if self.committer.pending.borrow().len() >= FULL_BATCH_BYTES {
-            self.committer.flush();
+        let state = &mut *self.state.borrow_mut();
+        let answer = state.run(job, now());
+        self.committer.send_soon(&state.batches);
+        if state.log.bytes.len() >= logging::FULL_BATCH_BYTES {
+            self.logger.send(&mut state.log);
         }
-        let billing = self.committer.billing();
-        self.state
-            .borrow_mut()
-            .run(job, Surroundings { now: now(), billing, batch: &mut self.committer.pending.borrow_mut() })
+        answer
     }
 
-    async fn when_committed(&self, reply: Reply) -> Reply {
-        if self.committer.commit().await { reply } else { Answer::uncommitted(reply) }
+    async fn when_committed(&self, batch: BatchNumber, reply: Reply) -> Reply {
+        Answer::settled(reply, self.committer.outcome(&self.state, batch).await)
     }
 
     fn run_forwarded(self: &Rc<Self>, ticket: Ticket, job: &Job) {
         match catch_unwind(AssertUnwindSafe(|| self.run_job(job))) {
             Ok(Ok(Answer::Now(reply))) => self.post.reply(ticket, reply),
-            Ok(Ok(Answer::Committed(reply))) => {
+            Ok(Ok(Answer::Committed(batch, reply))) => {
                 let shard = self.clone();
-                drop(runtime::spawn(async move { shard.post.reply(ticket, shard.when_committed(reply).await) }));
+                drop(runtime::spawn(async move { shard.post.reply(ticket, shard.when_committed(batch, reply).await) }));
             }
             // Every shard has the same table, so a job never needs a second hop.
             Ok(Err(Elsewhere(_))) | Err(_) => self.post.reply(ticket, Reply::internal_error()),
@@ -170,13 +174,17 @@ impl Shard {
     fn obey(self: &Rc<Self>, command: Command) {
         match command {
             Command::Serve(live, done) => {
-                self.state.borrow_mut().switch_to(live, &mut self.committer.pending.borrow_mut());
+                self.state.borrow_mut().switch_to(live);
+                let _ = done.send(());
+            }
+            Command::UseKeys(keyring, done) => {
+                self.state.borrow_mut().set_keys(keyring);
                 let _ = done.send(());
             }
             Command::Stats(answer) => drop(answer.send(self.stats())),
             Command::Inspect(user, answer) => {
                 let record = user.map(|user| self.state.borrow().record_of(user, now()));
-                drop(answer.send((record, self.committer.billing())));
+                drop(answer.send((record, self.state.borrow().batches.billing())));
             }
             Command::Drain(done) => {
                 let shard = self.clone();
@@ -199,9 +207,11 @@ impl Shard {
             address: self.placement.address,
             io: self.placement.driver.to_string(),
             catalog_version: state.version(),
-            journal_failing: self.committer.billing() == Billing::Stopped,
+            journal_failing: state.batches.billing() == Billing::Stopped,
             users: state.counts.users.count(),
             user_bytes: state.counts.users.bytes(),
+            attribution_bytes: state.counts.attribution.bytes(),
+            lost_log_entries: self.logger.lost(),
             connections: connections.open,
             connections_refused: connections.refused,
             connections_timed_out: connections.timed_out,
@@ -211,14 +221,14 @@ impl Shard {
 
 impl Handler for Shard {
     async fn handle(&self, request: Request) -> Reply {
-        let job = match route(request) {
+        let job = match Job::of(request) {
             Ok(job) => job,
             Err(reply) => return reply,
         };
         self.state.borrow_mut().counters.requests += 1;
         let hop = match self.run_job(&job) {
             Ok(Answer::Now(reply)) => return reply,
-            Ok(Answer::Committed(reply)) => return self.when_committed(reply).await,
+            Ok(Answer::Committed(batch, reply)) => return self.when_committed(batch, reply).await,
             Err(Elsewhere(owner)) => self.post.forward(owner, job),
         };
         self.state.borrow_mut().counters.forwarded += u64::from(hop.is_some());
@@ -227,24 +237,5 @@ impl Handler for Shard {
             Some(reply) => reply.await,
             None => Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the shard that owns this user is overloaded"),
         }
-    }
-}
-
-/// The job that a request asks for, or else its whole answer.
-fn route(Request { method, uri, body, local_ip }: Request) -> Result<Job, Reply> {
-    match (uri.path(), method) {
-        (ads::PATH, Method::POST) => Ok(Job::Ads { body, local_ip }),
-        (ads::PATH, _) => Err(Reply::WrongMethod("POST")),
-        // A shard does not listen before it has its catalog.
-        ("/ready", Method::GET | Method::HEAD) => Err(Reply::Json(StatusCode::OK, Body(br#"{"ready":true}"#.into()))),
-        ("/ready", _) => Err(Reply::WrongMethod("GET, HEAD")),
-        (path, method) => match event_url::read_path(path) {
-            // `navigator.sendBeacon` posts.
-            Some((kind, partition)) if matches!(method, Method::GET | Method::POST) => {
-                Ok(Job::Event { kind, partition, uri })
-            }
-            Some(_) => Err(Reply::WrongMethod("GET, POST")),
-            None => Err(Reply::error(StatusCode::NOT_FOUND, "no such path; ads are at POST /v1/ads")),
-        },
     }
 }

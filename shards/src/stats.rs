@@ -21,6 +21,10 @@ pub struct ShardStats {
     /// Users that have a frequency record, and about how much memory those take.
     pub users: usize,
     pub user_bytes: usize,
+    /// The memory of touches and conversions that are remembered.
+    pub attribution_bytes: usize,
+    /// Decisions and beacons that could not be logged.
+    pub lost_log_entries: u64,
     pub connections: usize,
     pub connections_refused: u64,
     pub connections_timed_out: u64,
@@ -42,6 +46,11 @@ pub struct Counters {
     pub clicks: u64,
     /// Those of them that were beyond a budget or goal.
     pub unbilled_events: u64,
+    pub conversions: u64,
+    pub unattributed_conversions: u64,
+    /// Those that were kept, and those that were dropped under load.
+    pub beacons: u64,
+    pub dropped_beacons: u64,
     /// Events that came while the journal could not be written.
     pub refused_events: u64,
     pub repeated_events: u64,
@@ -49,7 +58,7 @@ pub struct Counters {
     pub forged_events: u64,
     /// Impressions that came after their holds had lapsed, and went over a cap.
     pub caps_exceeded: u64,
-    /// Decisions and events that found no room for a frequency count.
+    /// Decisions and events that found no room for a frequency count, a touch or a conversion.
     pub user_state_full: u64,
 }
 

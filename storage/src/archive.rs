@@ -1,5 +1,6 @@
 //! Upkeep of the journal: feeds closed segments to the reports and the checkpoint, and deletes them when they are old.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use adshard_engine::budget::TrafficShape;
@@ -9,8 +10,8 @@ use crate::checkpoint::Checkpoint;
 use crate::error::Result;
 use crate::folder::DataFolder;
 use crate::history::History;
-use crate::journal::{Journal, Position, SegmentId};
-use crate::reports::Reports;
+use crate::journal::{Journal, Position};
+use crate::reports::{Dimension, Group, Reports, Selection, Value};
 
 /// A checkpoint is due when the journal after it is this large, and also a quarter of the checkpoint's own size.
 const MIN_TAIL_BYTES: u64 = 64 << 20;
@@ -53,14 +54,25 @@ impl Archive {
     /// Teaches `shape` the traffic of the days before today.
     pub fn teach(&self, shape: &TrafficShape, Day(today): Day) -> Result<()> {
         let days = Day(today.saturating_sub(TrafficShape::DAYS))..=Day(today.saturating_sub(1));
-        self.reports.requests_by_hour(days).map(|days| shape.learn(&days))
+        let mut requests = BTreeMap::<Day, [u64; 24]>::new();
+        for Group { values, totals, .. } in
+            self.reports.groups(&Selection { days, ..Selection::by(&[Dimension::Hour]) })?
+        {
+            if let [Value::Hour(start)] = values[..] {
+                let hour = start.local_seconds() / 3600 % 24;
+                requests.entry(start.day()).or_default()[hour as usize] += totals.requests() as u64;
+            }
+        }
+        shape.learn(&Vec::from_iter(requests.into_values()));
+        Ok(())
     }
 
     fn checkpoint_if_due(&mut self, calendar: &Calendar, now: SystemTime) -> Result<()> {
         let ((position, size), mut bytes, mut is_old) = (&self.checkpointed, 0, false);
         for id in self.journal.after(position)?.0 {
-            bytes += self.journal.metadata(id)?.len();
-            is_old |= self.age(id, now)? >= MAX_TAIL_AGE.min(self.retention);
+            let (size, age) = self.journal.size_and_age(id, now)?;
+            bytes += size;
+            is_old |= age >= MAX_TAIL_AGE.min(self.retention);
         }
         if now >= self.not_before && (is_old || bytes >= MIN_TAIL_BYTES.max(size / 4)) {
             let written = History::load(&self.folder)
@@ -75,17 +87,12 @@ impl Archive {
         let reported = self.reports.position()?;
         for stream in self.journal.list()?.chunk_by(|a, b| a.stream == b.stream) {
             for &id in stream.iter().take_while(|&&id| reported.covers(id) && self.checkpointed.0.covers(id)) {
-                if self.age(id, now)? < self.retention {
+                if self.journal.size_and_age(id, now)?.1 < self.retention {
                     break;
                 }
                 self.journal.remove(id)?;
             }
         }
         Ok(())
-    }
-
-    fn age(&self, id: SegmentId, now: SystemTime) -> Result<Duration> {
-        let written = self.journal.metadata(id)?.modified().unwrap_or(now);
-        Ok(now.duration_since(written).unwrap_or_default())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use adshard_engine::budget::{Limit, RetiredLimits};
 use adshard_engine::catalog::Format;
 use adshard_engine::event::Epoch;
 use adshard_engine::time::Second;
@@ -13,7 +14,7 @@ use crate::folder::DataFolder;
 use crate::format::prepare_database;
 
 const NAME: &str = "catalog.db";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 /// Older versions keep their row and lose their text.
 const KEPT_TEXTS: u32 = 20;
 const SCHEMA: &str = "
@@ -25,6 +26,7 @@ const SCHEMA: &str = "
         digest INTEGER NOT NULL,
         currency TEXT NOT NULL
     ) STRICT;
+    CREATE TABLE retired_limits (until INTEGER NOT NULL, limits BLOB NOT NULL) STRICT;
     CREATE TABLE epoch (last INTEGER NOT NULL) STRICT;
     INSERT INTO epoch VALUES (0);";
 
@@ -99,9 +101,12 @@ impl CatalogStore {
         let path = folder.join(NAME);
         let database = Connection::open(&path).about(&path)?;
         prepare_database(&database, &path, FORMAT_VERSION, SCHEMA)?;
-        let texts = DataFolder::at(folder.join("versions"));
-        texts.prepare()?;
-        Ok(CatalogStore { texts, path, database })
+        Ok(CatalogStore { texts: folder.folder("versions"), path, database })
+    }
+
+    /// For a server that has locked the data folder.
+    pub fn recover(self) -> Result<CatalogStore> {
+        self.texts.prepare().map(|()| self)
     }
 
     pub fn newest(&self) -> Result<Option<CatalogVersion>> {
@@ -111,6 +116,10 @@ impl CatalogStore {
     /// The version that `serve` last took from its file, or that was last published from the file `name`.
     pub fn last_import(&self, name: &str) -> Result<Option<CatalogVersion>> {
         self.newest_where("origin = ? OR name = ?", (Origin::StartUp.name(), name))
+    }
+
+    pub fn version(&self, number: u32) -> Result<Option<CatalogVersion>> {
+        self.newest_where("number = ?", [number])
     }
 
     fn newest_where(&self, condition: &'static str, values: impl Params) -> Result<Option<CatalogVersion>> {
@@ -143,6 +152,26 @@ impl CatalogStore {
         } else {
             Err(StorageError::damaged(path, "its text has changed"))
         }
+    }
+
+    /// Keeps limits that are leaving the catalog, until the last ad that was served under them expires.
+    pub fn retire(&self, limits: &[Limit], until: Second) -> Result<()> {
+        let row = (until.0, bytemuck::cast_slice::<_, u8>(limits));
+        self.database
+            .execute("INSERT INTO retired_limits SELECT ?1, ?2 WHERE length(?2) > 0", row)
+            .about(&self.path)
+            .map(drop)
+    }
+
+    pub fn retired(&self, now: Second) -> Result<RetiredLimits> {
+        let read = || {
+            self.database.execute("DELETE FROM retired_limits WHERE until < ?", [now.0])?;
+            let mut query = self.database.prepare("SELECT limits FROM retired_limits ORDER BY rowid")?;
+            query.query_map((), |row| row.get(0))?.collect::<rusqlite::Result<Vec<Vec<u8>>>>()
+        };
+        let packed = read().about(&self.path)?.concat();
+        let limits = bytemuck::try_cast_slice(&packed).map_err(|error| StorageError::damaged(&self.path, error))?;
+        Ok(limits.iter().copied().collect())
     }
 
     /// An epoch that was never handed out. It follows the clock too, so that holds even after restoring a backup.

@@ -2,9 +2,7 @@
 //!
 //! The file is a header, a section for each partition, the manifest, and where to find that.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use adshard_engine::budget::Balance;
@@ -12,13 +10,16 @@ use adshard_engine::partition::Partition;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::disk::{Access, DiskFile};
 use crate::error::{About, Result, StorageError};
 use crate::folder::DataFolder;
 use crate::format::FileFormat;
 use crate::journal::Position;
 
 const NAME: &str = "checkpoint.bin";
-const FORMAT: FileFormat = FileFormat { magic: b"adshard-ckpt", version: 1 };
+const FORMAT: FileFormat = FileFormat { magic: b"adshard-ckpt", version: 2 };
+
+const BUFFER_BYTES: usize = 64 * 1024;
 
 /// An offset, a length and a checksum.
 type Section = [u64; 3];
@@ -33,17 +34,17 @@ pub(crate) struct Manifest {
 pub(crate) struct Checkpoint {
     pub path: PathBuf,
     pub size: u64,
-    file: File,
+    file: Box<dyn DiskFile>,
 }
 
 impl Checkpoint {
     pub(crate) fn open(folder: &DataFolder) -> Result<Option<(Checkpoint, Manifest)>> {
         let path = folder.join(NAME);
-        let file = match File::open(&path).about(&path) {
+        let file = match folder.open(NAME, Access::Read) {
             Err(error) if error.is_not_found() => return Ok(None),
             file => file?,
         };
-        let checkpoint = Checkpoint { size: file.metadata().about(&path)?.len(), path, file };
+        let checkpoint = Checkpoint { size: file.size().about(&path)?, path, file };
         FORMAT.check(&checkpoint.path, &checkpoint.bytes(0, FileFormat::HEADER_BYTES as u64)?)?;
         let trailer = checkpoint
             .bytes(checkpoint.size.saturating_sub(size_of::<Section>() as u64), size_of::<Section>() as u64)?;
@@ -65,7 +66,7 @@ impl Checkpoint {
             return Err(self.damaged());
         }
         let mut bytes = vec![0; length as usize];
-        self.file.read_exact_at(&mut bytes, offset).about(&self.path).map(|()| bytes)
+        self.file.read_at(&mut bytes, offset).about(&self.path).map(|()| bytes)
     }
 
     pub(crate) fn damaged(&self) -> StorageError {
@@ -81,7 +82,7 @@ impl Checkpoint {
     ) -> Result<()> {
         let path = folder.join(NAME);
         folder.write_with(NAME, |file| {
-            let (mut out, mut offset, mut bytes) = (BufWriter::new(file), 0, Vec::new());
+            let (mut out, mut offset, mut bytes) = (BufWriter::with_capacity(BUFFER_BYTES, file), 0, Vec::new());
             let mut append = |bytes: &[u8]| {
                 let section = [offset, bytes.len() as u64, xxh3_64(bytes)];
                 offset += bytes.len() as u64;

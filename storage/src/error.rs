@@ -17,6 +17,12 @@ pub enum StorageError {
         "{0} would be overwritten, and there is no keys.json beside it; restore that, or give --data an empty folder"
     )]
     Foreign(PathBuf),
+    #[error("no server has used {0}; check --data")]
+    NoData(PathBuf),
+    #[error("the report has over {} rows; ask for fewer days or dimensions, or filter it", crate::reports::MAX_GROUPS)]
+    ReportTooLarge,
+    #[error("{0}")]
+    Keys(String),
     #[error("{path}: {cause}")]
     Database { path: PathBuf, cause: rusqlite::Error },
 }

@@ -1,28 +1,32 @@
 //! The data folder: its lock, the running server's addresses, and files that appear whole or not at all.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::net::SocketAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::disk::{Access, Appender, Disk, DiskFile, FileSystem};
 use crate::error::{About, Result, StorageError, expect_format};
 use crate::secrets::KEYS;
 
 const ADDRESSES: (&str, u32) = ("server.json", 1);
 /// All that a server replaces or deletes.
-const WRITTEN: [&str; 7] =
-    [ADDRESSES.0, "catalog.db", "versions", "snapshot.bin", "journal", "checkpoint.bin", "reports.db"];
+const WRITTEN: [&str; 8] =
+    [ADDRESSES.0, "catalog.db", "versions", "snapshot.bin", "journal", "log", "checkpoint.bin", "reports.db"];
 const UNFINISHED_PREFIX: &str = ".unfinished-";
 /// A server that was just killed may not have let go yet.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug)]
-pub struct DataFolder(PathBuf);
+#[derive(Clone)]
+pub struct DataFolder {
+    path: PathBuf,
+    disk: Arc<dyn Disk>,
+}
 
 /// Keeps other servers out of the folder until it is dropped, or the process ends.
 pub struct Lock {
@@ -44,15 +48,27 @@ struct Versioned<T> {
 
 impl DataFolder {
     pub fn at(path: impl Into<PathBuf>) -> DataFolder {
-        DataFolder(path.into())
+        DataFolder::on(Arc::new(FileSystem), path)
+    }
+
+    pub fn on(disk: Arc<dyn Disk>, path: impl Into<PathBuf>) -> DataFolder {
+        DataFolder { path: path.into(), disk }
+    }
+
+    pub(crate) fn folder(&self, name: &str) -> DataFolder {
+        DataFolder::on(self.disk.clone(), self.join(name))
+    }
+
+    pub(crate) fn disk(&self) -> &dyn Disk {
+        &*self.disk
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub(crate) fn join(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.path.join(name)
     }
 
     /// Creates the folder if need be, for its owner alone, and takes it for this process.
@@ -63,7 +79,7 @@ impl DataFolder {
         while let Err(error) = file.try_lock() {
             match error {
                 TryLockError::Error(cause) => return Err(StorageError::Io { path, cause }),
-                _ if began.elapsed() > LOCK_PATIENCE => return Err(StorageError::Locked(self.0.clone())),
+                _ if began.elapsed() > LOCK_PATIENCE => return Err(StorageError::Locked(self.path.clone())),
                 _ => std::thread::sleep(LOCK_PATIENCE / 100),
             }
         }
@@ -75,11 +91,7 @@ impl DataFolder {
     }
 
     fn create(&self) -> Result<()> {
-        let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-            File::open(self.0.join(".."))?.sync_all()
-        };
-        if self.0.is_dir() { Ok(()) } else { create().about(&self.0) }
+        self.disk.create_folder(&self.path).about(&self.path)
     }
 
     /// Creates the folder, or clears it of what the last server left behind that is no longer true, or never was.
@@ -90,6 +102,14 @@ impl DataFolder {
             .iter()
             .filter(|name| name.starts_with(UNFINISHED_PREFIX) || *name == ADDRESSES.0)
             .try_for_each(|name| self.remove(name))
+    }
+
+    /// For commands that only read.
+    pub fn expect_used(&self) -> Result<()> {
+        match self.folder(crate::journal::FOLDER).names() {
+            Err(error) if error.is_not_found() => Err(StorageError::NoData(self.path.clone())),
+            names => names.map(drop),
+        }
     }
 
     /// Whether a server holds the folder now.
@@ -109,17 +129,35 @@ impl DataFolder {
         self.read_json(ADDRESSES)
     }
 
-    /// Replaces the file durably and in one step. Only its owner can read it.
-    pub(crate) fn write_with(&self, name: &str, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    pub(crate) fn open(&self, name: &str, access: Access) -> Result<Box<dyn DiskFile>> {
         let path = self.join(name);
-        let file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(&self.0).about(&path)?;
-        fill(file.as_file())?;
+        self.disk.open(&path, access).about(&path)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.join(name);
+        self.disk.read(&path).about(&path)
+    }
+
+    /// Its age is since it was last written.
+    pub(crate) fn size_and_age(&self, name: &str, now: SystemTime) -> Result<(u64, Duration)> {
+        let file = self.open(name, Access::Read)?;
+        let both = || Ok((file.size()?, now.duration_since(file.modified()?).unwrap_or_default()));
+        std::io::Result::about(both(), &self.join(name))
+    }
+
+    /// Replaces the file durably and in one step. Only one writer at a time may use a name.
+    pub(crate) fn write_with(&self, name: &str, fill: impl FnOnce(Appender<'_>) -> Result<()>) -> Result<()> {
+        let (path, unfinished) = (self.join(name), self.join(&format!("{UNFINISHED_PREFIX}{name}")));
+        let file = self.disk.open(&unfinished, Access::Create).about(&path)?;
         let finish = || {
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            File::open(&self.0)?.sync_all()
+            file.sync_all()?;
+            self.disk.rename(&unfinished, &path)?;
+            self.disk.sync_folder(&self.path)
         };
-        finish().about(&path)
+        let outcome = fill(Appender { file: &*file, end: 0 }).and_then(|()| finish().about(&path));
+        // If this fails too, the next start removes it.
+        outcome.inspect_err(|_| drop(self.disk.remove(&unfinished)))
     }
 
     pub(crate) fn write(&self, name: &str, parts: &[&[u8]]) -> Result<()> {
@@ -132,8 +170,7 @@ impl DataFolder {
     }
 
     pub(crate) fn read_json<T: DeserializeOwned>(&self, (name, format): (&str, u32)) -> Result<T> {
-        let path = self.join(name);
-        let bytes = fs::read(&path).about(&path)?;
+        let (path, bytes) = (self.join(name), self.read(name)?);
         let file: Versioned<serde_json::Value> =
             serde_json::from_slice(&bytes).map_err(|error| StorageError::damaged(&path, error))?;
         expect_format(&path, file.format, format)?;
@@ -141,12 +178,11 @@ impl DataFolder {
     }
 
     pub(crate) fn names(&self) -> Result<Vec<String>> {
-        let name = |entry: std::io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
-        fs::read_dir(&self.0).and_then(|entries| entries.map(name).collect()).about(&self.0)
+        self.disk.names(&self.path).about(&self.path)
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let path = self.join(name);
-        fs::remove_file(&path).about(&path)
+        self.disk.remove(&path).about(&path)
     }
 }

@@ -64,20 +64,23 @@ impl History {
     }
 
     fn add(&mut self, segment: Segment, holds: &mut Vec<Hold>) -> Result<()> {
-        let mut charges = HashMap::<_, u64>::new();
+        let mut charges = HashMap::new();
         segment.for_each(|entry, offset| {
             let partition = match entry {
-                Entry::Served { .. } | Entry::Requests { .. } => return,
+                Entry::Tally { .. } => return,
+                Entry::Conversion(conversion) => conversion.ad.partition,
                 Entry::BudgetHold(hold) => return holds.push(hold),
                 Entry::UserHolds { user, .. } => user.partition,
                 Entry::Event(event) => {
-                    *charges.entry(event.charge()).or_default() += u64::from(event.is_billed);
+                    if event.is_billed {
+                        charges.entry(event.charge()).or_insert((0, event.at.second)).0 += 1;
+                    }
                     event.ad.partition
                 }
             };
             self.entries[partition.index()].push((self.segments.len() as u32, offset as u32));
         })?;
-        charges.iter().for_each(|(charge, &times)| self.ledger.replay(charge, times));
+        charges.iter().for_each(|(charge, &(times, since))| self.ledger.replay(charge, times, since));
         self.segments.push(segment);
         Ok(())
     }

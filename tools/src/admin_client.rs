@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use adshard_storage::DataFolder;
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::control::api::{Failure, PREFIX};
@@ -19,7 +20,7 @@ const CALL_TIMEOUT: Duration = Duration::from_mins(30);
 
 #[derive(clap::Args)]
 pub(crate) struct ServerArgs {
-    /// The running server's data folder [default: adshard-data]
+    /// The server's data folder [default: adshard-data]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// The server's admin port, with its token in ADSHARD_TOKEN
@@ -32,8 +33,17 @@ impl ServerArgs {
         self.data.is_some() || self.admin.is_some()
     }
 
+    /// `None` if the server is to be asked.
+    pub(crate) fn local_folder(&self) -> Option<DataFolder> {
+        self.admin.is_none().then(|| self.folder())
+    }
+
+    fn folder(&self) -> DataFolder {
+        DataFolder::at(self.data.clone().unwrap_or(DEFAULT_DATA.into()))
+    }
+
     pub(crate) fn client(&self) -> Result<AdminClient> {
-        let folder = DataFolder::at(self.data.clone().unwrap_or(DEFAULT_DATA.into()));
+        let folder = self.folder();
         let (address, token) = match self.admin {
             Some(address) if self.data.is_none() => {
                 let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
@@ -66,18 +76,18 @@ pub(crate) struct AdminClient {
 }
 
 impl AdminClient {
-    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.agent.get(self.url(path)).header("authorization", &self.authorization).call())
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        self.read(self.agent.get(self.url(path, query)?).header("authorization", &self.authorization).call())
     }
 
-    pub(crate) fn post<T: DeserializeOwned>(&self, path: &str, query: Option<(&str, &str)>, body: &str) -> Result<T> {
-        let request = self.agent.post(self.url(path)).query_pairs(query).header("authorization", &self.authorization);
+    pub(crate) fn post<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize, body: &str) -> Result<T> {
+        let request = self.agent.post(self.url(path, query)?).header("authorization", &self.authorization);
         // So that a refusal is heard before a large body is sent, and not as a broken pipe.
         self.read(request.header("expect", "100-continue").send(body))
     }
 
-    fn url(&self, path: &str) -> String {
-        format!("http://{}{PREFIX}{path}", self.address)
+    fn url(&self, path: &str, query: &impl Serialize) -> Result<String> {
+        Ok(format!("http://{}{PREFIX}{path}?{}", self.address, serde_urlencoded::to_string(query)?))
     }
 
     /// 422 has a body of the wanted type too: it says what is wrong with a catalog.

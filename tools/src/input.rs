@@ -38,10 +38,12 @@ pub(crate) fn check<T>(source: &CatalogSource, then: impl FnOnce(Catalog<'_>) ->
 
 /// Compiles a catalog in memory, and prints its faults.
 pub(crate) fn load_snapshot(path: &Path) -> Result<Snapshot> {
-    let source = read_catalog(path)?;
-    // As at the dawn of time, so that no campaign has ended, and the snapshot answers for any moment.
-    output::accept(path, catalog::check(&source.text, source.format(), Second(0), snapshot::compile))
-        .map(Snapshot::from)
+    output::accept(path, compile_for_any_time(&read_catalog(path)?))
+}
+
+/// As at the dawn of time, so that no campaign has ended.
+pub(crate) fn compile_for_any_time(source: &CatalogSource) -> Checked<Snapshot> {
+    catalog::check(&source.text, source.format(), Second(0), |catalog| snapshot::compile(catalog).into())
 }
 
 /// Calls `each` with every line of a request file that is not blank, and its number.
@@ -83,4 +85,15 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
     let in_range = |duration: &Duration| !duration.is_zero() && *duration <= Duration::from_hours(365 * 24);
     duration.filter(in_range).ok_or("write a time with its unit, such as 500ms, 30s or 5m".into())
+}
+
+pub(crate) fn request_id(text: &str) -> Result<u128, &'static str> {
+    let id = u128::from_str_radix(text.trim(), 16).ok().filter(|_| text.trim().len() == 32);
+    id.ok_or("write the 32 hex digits of a response's `request_id`")
+}
+
+pub(crate) fn size(text: &str) -> Result<u64, String> {
+    Some(text.parse::<bytesize::ByteSize>()?.as_u64())
+        .filter(|&bytes| bytes >= 1_000_000)
+        .ok_or("write a size with its unit, from 1MB".into())
 }

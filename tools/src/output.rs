@@ -6,7 +6,8 @@ use std::path::Path;
 use adshard_engine::catalog::{Checked, Fault, Severity};
 use anyhow::{Result, anyhow};
 use comfy_table::{Row, Table, presets};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -22,6 +23,71 @@ impl Format {
             Format::Json => print(&serde_json::to_string_pretty(value)?),
         }
     }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum RowsFormat {
+    #[default]
+    Table,
+    Csv,
+    Json,
+}
+
+/// As JSON it is a list of objects.
+pub(crate) struct Rows {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+}
+
+impl Serialize for Rows {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        struct Object<'r>(&'r [String], &'r [Value]);
+        impl Serialize for Object<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_map(self.0.iter().zip(self.1))
+            }
+        }
+        serializer.collect_seq(self.rows.iter().map(|row| Object(&self.header, row)))
+    }
+}
+
+impl Rows {
+    pub(crate) fn print(&self, format: RowsFormat) -> Result<()> {
+        let cells = self.rows.iter().map(|row| row.iter().map(cell));
+        print(&match format {
+            RowsFormat::Table => table(&Vec::from_iter(self.header.iter().map(String::as_str)), cells),
+            RowsFormat::Json => serde_json::to_string_pretty(self)?,
+            RowsFormat::Csv => {
+                let mut writer = csv::Writer::from_writer(Vec::new());
+                writer.write_record(&self.header)?;
+                for row in cells {
+                    writer.write_record(row.map(as_text))?;
+                }
+                String::from_utf8(writer.into_inner()?)?.trim_end().into()
+            }
+        })
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Object(parts) => {
+            Vec::from_iter(parts.iter().map(|(name, part)| format!("{name} {}", cell(part)))).join(", ")
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Keeps a spreadsheet from running a cell as a formula. None of our numbers begins so.
+pub(crate) fn as_text(cell: String) -> String {
+    if cell.starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}
+
+/// For serde's `serialize_with`.
+pub(crate) fn displayed<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
 }
 
 /// Unlike `println!`, this does not panic on a closed pipe.

@@ -23,8 +23,7 @@ const ROUNDS_PER_SECOND: u32 = 4;
 pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
     let (catalog, traffic) = small_workload(settings)?;
     let (server, nginx) = (Server::start(&catalog, Cpus::Server, 1)?, Nginx::start()?);
-    let (wrk, ports) = (Wrk::new(&traffic, 1, Cpus::Load, settings.seconds)?, server.shard_ports()?);
-    let rate = compare(settings, &[&|| wrk.measure(&server.process, &ports)])?[0].per_second / 2.0;
+    let (rate, ports) = (half_of_saturation(settings, &server, &traffic)?, server.shard_ports()?);
 
     let rounds = settings.rounds * settings.seconds * ROUNDS_PER_SECOND;
     let reports = interleave(rounds, 2, |arm| send(&traffic, [ports[0], nginx.address][arm], rate))?;
@@ -47,7 +46,13 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
     Ok(())
 }
 
-fn send(traffic: &Traffic, target: SocketAddr, rate: f64) -> Result<Report> {
+pub(super) fn half_of_saturation(settings: Settings, server: &Server, traffic: &Traffic) -> Result<f64> {
+    let (wrk, ports) = (Wrk::new(traffic, 1, Cpus::Load, settings.seconds)?, server.shard_ports()?);
+    Ok(compare(settings, &[&|| wrk.measure(&server.process, &ports)])?[0].per_second / 2.0)
+}
+
+/// One short round.
+pub(super) fn send(traffic: &Traffic, target: SocketAddr, rate: f64) -> Result<Report> {
     let count = (rate / f64::from(ROUNDS_PER_SECOND)) as usize;
     let plan = Plan {
         targets: vec![target],

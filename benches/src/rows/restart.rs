@@ -1,4 +1,4 @@
-//! Starting from the state of ten million users.
+//! Starting from the state of ten million users, and serving while it is checkpointed.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -7,10 +7,11 @@ use adshard_engine::event::{AdId, Entry, Epoch, Event, EventKind, PackedLabels};
 use adshard_engine::frequency::{Cap, Scope, Window};
 use adshard_engine::partition::{PARTITIONS, Partition, ShardId};
 use adshard_engine::time::{Calendar, Moment};
-use adshard_storage::journal::{Journal, encode};
-use adshard_storage::{Archive, DataFolder};
+use adshard_storage::journal::{Batch, Journal};
+use adshard_storage::{Archive, DataFolder, encode};
 use anyhow::{Context, Result, ensure};
 
+use super::latency::{half_of_saturation, send};
 use super::serving::small_workload;
 use crate::Settings;
 use crate::process::Cpus;
@@ -46,24 +47,68 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
     Ok(())
 }
 
+/// The checkpoint shares the shard's one CPU. A restart closes a segment, and so causes one.
+pub(crate) fn checkpoint(settings: Settings, results: &mut Results) -> Result<()> {
+    let (catalog, traffic) = small_workload(settings)?;
+    let mut server = Server::start(&catalog, Cpus::Server, 1)?;
+    server.while_killed(fill)?;
+    let (rate, mut during, mut normal) = (half_of_saturation(settings, &server, &traffic)?, Vec::new(), Vec::new());
+    for _ in 0..settings.rounds {
+        server.while_killed(|_| Ok(()))?;
+        let (port, mut has_begun) = (server.shard_ports()?[0], false);
+        while !has_begun || normal.len() < during.len() {
+            let (was_writing, p99) = (server.is_writing_checkpoint(), send(&traffic, port, rate)?.latency_us.p99);
+            has_begun |= was_writing;
+            match (was_writing, has_begun) {
+                (true, _) if server.is_writing_checkpoint() => during.push(p99),
+                (false, true) => normal.push(p99),
+                _ => {}
+            }
+        }
+    }
+    ensure!(!during.is_empty(), "no round fell within a checkpoint");
+    let (rounds, mean) = (during.len(), |all: &[f64]| all.iter().sum::<f64>() / all.len() as f64);
+    let note =
+        format!("{}; mean of {rounds} rounds {:.0} and {:.0} µs", server.fill_note()?, mean(&during), mean(&normal));
+    let (during, normal) = (median(during), median(normal));
+    results.add(Figure {
+        work: format!("p99 during a checkpoint of {} users, {}/s", grouped(USERS), grouped(rate as usize)),
+        ours: format!("{during:.0} µs"),
+        peer: format!("without one: {normal:.0} µs"),
+        result: (during / normal, "×"),
+        target: Target::AtMost(2.0),
+        note,
+    });
+    Ok(())
+}
+
 /// Journals one impression for each user, and folds that into the checkpoint.
 fn fill(folder: &DataFolder) -> Result<()> {
     let (now, mut writer) = (SystemTime::now(), Journal::of(folder).writer((Epoch(1), ShardId(0))));
     let cap = |number| Cap::new(Scope::Campaign(&format!("c{number}")), EventKind::Impression, Window::Days(7), 3);
     let caps: Vec<_> = (0..ENTRIES_PER_USER).map(cap).collect();
     let (at, labels) = (Moment::utc(now.into()), PackedLabels(b"c0\na\nr\ns"));
-    let (mut archive, mut batch) = (Archive::open(folder, Duration::ZERO)?, Vec::new());
+    let (mut archive, mut batch) =
+        (Archive::open(folder, Duration::ZERO)?, Batch { entries: Vec::new(), closes: true });
     for user in 0..USERS {
         let partition = Partition::new((user % PARTITIONS) as u16).context("no such partition")?;
         let ad = AdId { partition, epoch: Epoch(1), serial: (user / PARTITIONS) as u64 };
-        let (expires, counted) = (at.second.plus(86_400), Some((UserKey(rand::random()), bytemuck::cast_slice(&caps))));
-        let (kind, held_until) = (EventKind::Impression, at.second);
-        encode(
-            &Entry::Event(Event { ad, kind, at, labels, price: 1, is_billed: true, expires, held_until, counted }),
-            &mut batch,
-        );
+        let event = Event {
+            ad,
+            kind: EventKind::Impression,
+            at,
+            labels,
+            price: 1,
+            is_billed: true,
+            expires: at.second.plus(86_400),
+            held_until: at.second,
+            user: Some(UserKey(rand::random())),
+            caps: bytemuck::cast_slice(&caps),
+            window_seconds: 0,
+        };
+        encode(&Entry::Event(event), &mut batch.entries);
         if (user + 1) % USERS_PER_SEGMENT == 0 {
-            writer.append(&std::mem::take(&mut batch)).and(writer.close())?;
+            writer.commit(&mut batch)?;
         }
     }
     while Journal::of(folder).list()?.iter().any(|id| id.stream.0 == Epoch(1)) {

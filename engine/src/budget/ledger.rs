@@ -8,7 +8,7 @@ use portable_atomic::AtomicU128;
 use serde::{Deserialize, Serialize};
 
 use super::meter::{AccountId, Charge, Limit, Measure};
-use super::pacing::{Pace, TrafficShape};
+use super::pacing::{Pacer, TrafficShape};
 use super::{Demand, Funds, Shortfall};
 use crate::time::{Day, Moment, Second};
 
@@ -30,10 +30,16 @@ pub(super) struct Account {
     /// The part of `held` that was made before the server last stopped, and when that lapses.
     inherited: AtomicU128,
     inherited_until: AtomicU32,
-    pace: Pace,
+    pace: Pacer,
+    /// When it was first billed. Zero until then.
+    since: AtomicU32,
 }
 
 impl Account {
+    pub(super) fn note_billing(&self, at: Second) {
+        let _is_later = self.since.fetch_update(SeqCst, SeqCst, |since| (since == 0 || at.0 < since).then_some(at.0));
+    }
+
     /// Ends up to `amount` of the inherited holds, and returns how much that was.
     pub(super) fn release_inherited(&self, amount: u128) -> u128 {
         let ended = |inherited: u128| (inherited > 0).then(|| inherited.saturating_sub(amount));
@@ -63,6 +69,7 @@ impl Account {
 pub struct Balance {
     account: AccountId,
     billed: u128,
+    since: Second,
 }
 
 /// What ads that were served hold of one meter.
@@ -78,19 +85,28 @@ impl Ledger {
         self.accounts.pin().get_or_insert_with(id, Arc::default).clone()
     }
 
-    fn add(&self, id: AccountId, amount: u128) {
-        self.accounts.pin().get_or_insert_with(id, Arc::default).billed.fetch_add(amount, SeqCst);
+    /// What has been billed to the account, and since when.
+    pub(super) fn read(&self, id: AccountId) -> (u128, Option<Second>) {
+        let read = |of: &Arc<Account>| (of.billed.load(SeqCst), Some(Second(of.since.load(SeqCst))));
+        let (billed, since) = self.accounts.pin().get(&id).map(read).unwrap_or_default();
+        (billed, since.filter(|_| billed > 0))
     }
 
-    pub fn restore(&self, balance: Balance) {
-        self.add(balance.account, balance.billed);
+    pub fn restore(&self, Balance { account, billed, since }: Balance) {
+        let account = self.account(account);
+        account.billed.fetch_add(billed, SeqCst);
+        account.note_billing(since);
     }
 
     /// Adds what was billed before, whatever the limits are now.
-    pub fn replay(&self, charge: &Charge, times: u64) {
-        charge
-            .parts()
-            .for_each(|(_, meter, amount)| self.add(meter.on(charge.day), u128::from(amount) * u128::from(times)));
+    pub fn replay(&self, charge: &Charge, times: u64, since: Second) {
+        for (_, meter, amount) in charge.parts() {
+            self.restore(Balance {
+                account: meter.on(charge.day),
+                billed: u128::from(amount) * u128::from(times),
+                since,
+            });
+        }
     }
 
     pub fn inherit(&self, hold: Hold) {
@@ -114,7 +130,11 @@ impl Ledger {
 
     /// Exact only while no wallet has a lease.
     pub fn balances(&self) -> Vec<Balance> {
-        let balance = |(&account, of): (&AccountId, &Arc<Account>)| Balance { account, billed: of.billed.load(SeqCst) };
+        let balance = |(&account, of): (&AccountId, &Arc<Account>)| Balance {
+            account,
+            billed: of.billed.load(SeqCst),
+            since: Second(of.since.load(SeqCst)),
+        };
         self.accounts.pin().iter().map(balance).filter(|balance| balance.billed > 0).collect()
     }
 

@@ -107,7 +107,7 @@ impl Limit {
         MeterId(u64::from_le_bytes(self.meter))
     }
 
-    pub(crate) fn amount(&self) -> u128 {
+    pub fn amount(&self) -> u128 {
         u128::from_le_bytes(self.amount)
     }
 

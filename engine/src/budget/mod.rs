@@ -7,13 +7,18 @@
 mod ledger;
 mod meter;
 mod pacing;
+mod progress;
+mod retired;
 mod wallet;
 
 pub use ledger::{Balance, Hold, Ledger};
 pub use meter::{Charge, Limit, Measure, MeterId, Owner, PackedLimit, Period};
 pub use pacing::{ArchivedPacing, Pacing, Plan, TrafficShape};
+pub use progress::{Gauge, Pace, Progress};
+pub use retired::RetiredLimits;
 pub use wallet::Wallet;
 
+use crate::reason::Reason;
 use crate::time::{Moment, Second};
 
 /// What one ad asks of its budgets and goals.
@@ -33,6 +38,15 @@ pub struct Demand<'a> {
 pub enum Shortfall<'a> {
     Reached(&'a Limit),
     AheadOfPace(&'a Limit),
+}
+
+impl Shortfall<'_> {
+    pub(crate) fn reason(self) -> Reason {
+        match self {
+            Shortfall::Reached(_) => Reason::BudgetReached,
+            Shortfall::AheadOfPace(_) => Reason::AheadOfPace,
+        }
+    }
 }
 
 /// What a decision reserves budget from.

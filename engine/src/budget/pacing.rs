@@ -11,6 +11,7 @@ use portable_atomic::AtomicU128;
 
 use super::{Demand, Limit};
 use crate::schedule::ArchivedSchedule;
+use crate::snapshot::layout::ArchivedCampaign;
 use crate::time::{Calendar, SECONDS_PER_DAY, Second};
 
 const HOURS: usize = 24;
@@ -35,6 +36,7 @@ pub enum Pacing {
 }
 
 /// How requests spread over the local hours of a day.
+#[derive(Debug)]
 pub struct TrafficShape([AtomicU32; HOURS]);
 
 /// Flat.
@@ -79,12 +81,25 @@ impl TrafficShape {
 /// When and how one campaign's limits are paced.
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
-    pub(crate) is_front_loaded: bool,
-    pub(crate) schedule: &'a ArchivedSchedule,
-    pub(crate) calendar: &'a Calendar,
+    /// The multiple of the even rate that it begins at.
+    speed: f64,
+    schedule: &'a ArchivedSchedule,
+    calendar: &'a Calendar,
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
+    pub(crate) fn new(campaign: &'a ArchivedCampaign, calendar: &'a Calendar) -> Plan<'a> {
+        let speed = if matches!(campaign.pacing, ArchivedPacing::FrontLoaded) { FRONT_LOAD } else { 1.0 };
+        Plan { speed, schedule: &campaign.schedule, calendar }
+    }
+
+    /// The share of the limit that should have been billed by now, in a period that began at `start`.
+    pub(super) fn share_due(&self, shape: &TrafficShape, limit: &Limit, start: Second, now: Second) -> f64 {
+        let end = self.end(limit, now);
+        let (whole, ahead) = (self.traffic(shape, start, end), self.traffic(shape, now.max(start), end));
+        if whole > 0.0 { 1.0 - (ahead / whole).powf(self.speed) } else { 0.0 }
+    }
+
     pub(super) fn paces(&self, limit: &Limit) -> bool {
         limit.can_be_paced(self.schedule.end.get())
     }
@@ -113,7 +128,7 @@ impl Plan<'_> {
 
 /// The state of one paced meter.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct Pacer {
     /// When it was last moved on. Whichever shard first sees a new second does that.
     moved: AtomicU32,
     line: AtomicU128,
@@ -121,7 +136,7 @@ pub(super) struct Pace {
     pub allowance: AtomicU128,
 }
 
-impl Pace {
+impl Pacer {
     pub(super) fn is_current(&self, now: Second) -> bool {
         self.moved.load(SeqCst) == now.0
     }
@@ -138,11 +153,10 @@ impl Pace {
         }
         let (limit, billed) = (limit.amount() as f64, billed as f64);
         let line = if last == 0 { billed } else { (self.line.load(SeqCst) as f64).min(limit) };
-        let speed = if plan.is_front_loaded { FRONT_LOAD } else { 1.0 };
         let (ahead, passed) = (plan.traffic(shape, now, end), plan.traffic(shape, since, now));
         let line = if ahead > 0.0 {
-            let rate = speed * (limit - billed).max(0.0) * plan.traffic(shape, now, now.plus(1)) / ahead;
-            let line = limit - (limit - line) * (ahead / (ahead + passed)).powf(speed);
+            let rate = plan.speed * (limit - billed).max(0.0) * plan.traffic(shape, now, now.plus(1)) / ahead;
+            let line = limit - (limit - line) * (ahead / (ahead + passed)).powf(plan.speed);
             line.min(billed + (rate * MAX_LAG_SECONDS).max(MIN_LAG_EVENTS * step))
         } else {
             limit

@@ -104,6 +104,7 @@ impl Pocket {
             let free = limit.saturating_sub(account.held.load(SeqCst) + account.billed.load(SeqCst));
             let most_events = (lease(amount, free, shards) / amount).min(self.billing_draws.1.into());
             self.billing_lease = draw(&account.billed, amount, most_events, limit, shards).unwrap_or(0);
+            account.note_billing(now);
         }
         self.billing_lease >= amount
     }

@@ -13,6 +13,7 @@ use crate::budget::{Limit, Owner, Pacing};
 use crate::event::EventKind;
 use crate::frequency::Cap;
 use crate::money::Money;
+use crate::sample::Sample;
 use crate::schedule::Schedule;
 use crate::targeting::{Expr, Schema};
 use crate::time::{Calendar, Second};
@@ -57,6 +58,10 @@ pub struct Settings {
     /// How long its impression and click are counted.
     pub token_seconds: u32,
     pub caps_without_id: CapsWithoutId,
+    /// The decisions without an ad that are logged.
+    pub no_fill_sample: Sample,
+    /// The ads whose beacons are kept.
+    pub beacon_sample: Sample,
 }
 
 /// What becomes of a capped ad when the request has no usable device ID.
@@ -96,6 +101,8 @@ pub struct Campaign<'a> {
     pub pacing: Pacing,
     /// Of the requests that a sponsorship could fill, in millionths.
     pub share: Option<u32>,
+    /// For how long a conversion is credited to an impression, and to a click.
+    pub window_seconds: [u32; 2],
     pub creatives: Vec<Creative<'a>>,
 }
 
@@ -147,7 +154,7 @@ pub struct Creative<'a> {
     pub id: &'a str,
     pub weight: u32,
     pub content: Content<'a>,
-    /// The landing URL as a `Location` header can carry it.
+    /// The landing URL as a `Location` header can carry it, with a place for the click's ID if that is needed.
     pub redirect: std::borrow::Cow<'a, str>,
     pub caps: Vec<Cap>,
 }

@@ -10,7 +10,7 @@ use crate::frequency::Record;
 use crate::reason::Reason;
 use crate::request::AdRequest;
 use crate::snapshot::Snapshot;
-use crate::snapshot::layout::ArchivedSlot;
+use crate::snapshot::layout::{ArchivedRoot, ArchivedSlot};
 use crate::spelling::suggest;
 use crate::targeting::{self, Condition, Fact, Schema};
 use crate::time::Second;
@@ -55,6 +55,17 @@ pub struct Standing<'a> {
     pub now: Second,
 }
 
+/// The positions of all campaigns, or of just the one named `only`.
+pub fn entries(root: &ArchivedRoot, only: Option<&str>) -> Result<Vec<u32>, Unexplainable> {
+    let is_covered = |&entry: &u32| only.is_none_or(|id| root.campaigns[entry as usize].id == id);
+    let entries: Vec<_> = (0..root.campaigns.len() as u32).filter(is_covered).collect();
+    if let Some(id) = only.filter(|_| entries.is_empty()) {
+        let remedy = suggest(id, root.campaigns.iter().map(|campaign| campaign.id.as_str()), "check its ID");
+        return Err(Unexplainable::UnknownCampaign { id: id.into(), remedy });
+    }
+    Ok(entries)
+}
+
 /// Covers every campaign of the catalog, or just the one named `only`.
 pub fn explain(
     snapshot: &Snapshot,
@@ -67,12 +78,7 @@ pub fn explain(
     let mut decider = Decider::default();
     let mut warnings = decider.resolve(snapshot, request).warnings;
     let explainer = Explainer { snapshot, schema: root.schema(), request, facts: decider.facts.clone(), now };
-    let is_covered = |&entry: &u32| only.is_none_or(|id| root.campaigns[entry as usize].id == id);
-    let entries: Vec<_> = (0..root.campaigns.len() as u32).filter(is_covered).collect();
-    if let Some(id) = only.filter(|_| entries.is_empty()) {
-        let remedy = suggest(id, root.campaigns.iter().map(|campaign| campaign.id.as_str()), "check its ID");
-        return Err(Unexplainable::UnknownCampaign { id: id.into(), remedy });
-    }
+    let entries = entries(root, only)?;
     if entries.len() * request.slots.len() > MAX_OUTCOMES {
         return Err(Unexplainable::TooLarge);
     }
@@ -125,14 +131,12 @@ impl Explainer<'_, '_> {
         if let Err(refusal) = page.admit(slot, entry).and(page.admit_slot(slot)) {
             return Some((refusal.reason, self.detail(page, slot, entry, refusal)));
         }
-        Some(match page.fund(entry).err()? {
-            Shortfall::Reached(limit) => {
-                (Reason::BudgetReached, format!("the {limit} is used up, or held by ads whose events are awaited"))
-            }
-            Shortfall::AheadOfPace(limit) => {
-                (Reason::AheadOfPace, format!("the {limit} is being spread out, and is not behind"))
-            }
-        })
+        let shortfall = page.fund(entry).err()?;
+        let detail = match shortfall {
+            Shortfall::Reached(limit) => format!("the {limit} is used up, or held by ads whose events are awaited"),
+            Shortfall::AheadOfPace(limit) => format!("the {limit} is being spread out, and is not behind"),
+        };
+        Some((shortfall.reason(), detail))
     }
 
     /// What became of a campaign that did compete.
@@ -174,7 +178,7 @@ impl Explainer<'_, '_> {
         }
         let given =
             self.request.attributes.iter().filter(|given| self.schema.find(&given.name) == Some(condition.attribute));
-        let values = given.filter_map(|given| given.values.clone()).flat_map(|values| &self.request.values[values]);
+        let values = given.flat_map(|given| self.request.values_of(given));
         let values: Vec<_> = values.map(AsRef::as_ref).collect();
         format!("`{text}` is {verdict} ({name} is {})", values.join(", "))
     }

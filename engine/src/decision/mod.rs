@@ -1,25 +1,29 @@
 //! Chooses the ads for a request: resolve its attributes, match, filter, rank and reserve.
 
 mod explain;
+mod funnel;
 mod page;
 mod resolve;
 
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
-pub use explain::{Explanation, Outcome, SlotExplanation, Standing, Unexplainable, explain};
+pub use explain::{Explanation, Outcome, SlotExplanation, Standing, Unexplainable, entries, explain};
+pub use funnel::Funnels;
 pub use resolve::Warnings;
 
 use crate::budget::{Funds, Limit};
-use crate::event::{EventKind, PackedLabels};
+use crate::event::{Cohort, EventKind, PackedLabels};
 use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
+use crate::log::{LoggedAttribute, LoggedSlot};
+use crate::reason::Reason;
 use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot, MANY_TIES, groups_of};
 use crate::targeting::Fact;
 use crate::time::{Moment, Second};
-use page::Page;
+use page::{Filling, Page};
 
 /// A sample costs about as much as matching this many campaigns, so sampling in vain at most doubles the work.
 const TIES_PER_SAMPLE: usize = 64;
@@ -29,6 +33,7 @@ const MAX_SAMPLES: usize = 256;
 pub struct Resolved<'s, 'r> {
     snapshot: &'s Snapshot,
     slots: &'r [SlotRequest<'r>],
+    pub cohort: Cohort<'r>,
     pub warnings: Warnings,
 }
 
@@ -51,11 +56,29 @@ pub enum Billing {
 pub struct Decision<'s> {
     /// In the order of the request's slots, and best first within each.
     pub ads: SmallVec<[Ad<'s>; 2]>,
-    /// Each known slot that was asked for, as its position in the snapshot, and whether it got an ad.
-    pub slots: SmallVec<[(u32, bool); 4]>,
+    /// Each known slot that was asked for.
+    pub slots: SmallVec<[SlotOutcome; 4]>,
     /// Until when the ads hold their caps and budgets.
     pub held_until: Second,
     pub warnings: Warnings,
+}
+
+pub struct SlotOutcome {
+    /// Its position in the request, and in the snapshot.
+    pub requested: usize,
+    pub slot: u32,
+    pub no_fill: Option<Reason>,
+}
+
+impl<'s> Decision<'s> {
+    #[inline]
+    pub fn logged_slots<'a>(&'a self, request: &'a AdRequest<'_>) -> impl Iterator<Item = LoggedSlot<'a>> {
+        self.slots.iter().map(|&SlotOutcome { requested, no_fill, .. }| {
+            let (wanted, ads) = (&request.slots[requested], self.ads.iter().filter(|ad| ad.requested == requested));
+            let ads = ads.map(|ad| PackedLabels(&ad.creative.labels)).collect();
+            LoggedSlot { id: &wanted.id, count: wanted.count, no_fill, ads }
+        })
+    }
 }
 
 pub struct Ad<'s> {
@@ -78,11 +101,9 @@ pub struct AdPlace {
 impl AdPlace {
     /// Packs them in `buffer`.
     #[inline]
-    pub fn labels<'b>(self, root: &ArchivedRoot, buffer: &'b mut Vec<u8>) -> PackedLabels<'b> {
-        buffer.clear();
-        buffer.extend_from_slice(&root.campaigns[self.campaign as usize].creatives[self.creative as usize].labels);
-        buffer.extend_from_slice(root.slots[self.slot as usize].id.as_bytes());
-        PackedLabels(buffer)
+    pub fn labels<'b>(self, root: &ArchivedRoot, cohort: &[u8], buffer: &'b mut Vec<u8>) -> PackedLabels<'b> {
+        let creative = &root.campaigns[self.campaign as usize].creatives[self.creative as usize];
+        PackedLabels::join(&creative.labels, &root.slots[self.slot as usize].id, cohort, buffer)
     }
 }
 
@@ -109,6 +130,7 @@ impl<'s> Ad<'s> {
 #[derive(Default)]
 pub struct Decider {
     facts: Vec<Fact>,
+    accepted: Vec<usize>,
     terms: Vec<Term>,
     search: Scratch,
     ties: Vec<u32>,
@@ -118,7 +140,7 @@ impl Decider {
     /// Fills the request's slots in order, and reserves the ads' caps and budgets.
     pub fn decide<'s>(
         &mut self,
-        Resolved { snapshot, slots, mut warnings }: Resolved<'s, '_>,
+        Resolved { snapshot, slots, mut warnings, .. }: Resolved<'s, '_>,
         circumstances: Circumstances<'_>,
         rng: &mut impl Rng,
     ) -> Decision<'s> {
@@ -126,8 +148,8 @@ impl Decider {
         let mut outcomes = SmallVec::new();
         for (requested, wanted) in slots.iter().enumerate() {
             if let Some(slot) = resolve::slot(page.root, wanted, &mut warnings) {
-                self.fill(&mut page, slot, requested, wanted, rng);
-                outcomes.push((slot as u32, page.ads.last().is_some_and(|ad| ad.requested == requested)));
+                let no_fill = self.fill(&mut page, slot, requested, wanted, rng);
+                outcomes.push(SlotOutcome { requested, slot: slot as u32, no_fill });
             }
         }
         Decision { held_until: page.held_until(), ads: page.ads, slots: outcomes, warnings }
@@ -149,9 +171,9 @@ impl Decider {
 
     /// Works out the request's facts and terms.
     pub fn resolve<'s, 'r>(&mut self, snapshot: &'s Snapshot, request: &'r AdRequest<'_>) -> Resolved<'s, 'r> {
-        let warnings = resolve::facts(snapshot.root(), request, &mut self.facts);
+        let (cohort, warnings) = resolve::facts(snapshot.root(), request, &mut self.facts, &mut self.accepted);
         snapshot.root().matcher.terms(&self.facts, &mut self.terms);
-        Resolved { snapshot, slots: &request.slots, warnings }
+        Resolved { snapshot, slots: &request.slots, cohort, warnings }
     }
 
     /// The terms of the request that was resolved last.
@@ -159,6 +181,14 @@ impl Decider {
         &self.terms
     }
 
+    /// Those attributes of the request that was resolved last that gave a fact.
+    #[inline]
+    pub fn logged_attributes<'a>(&self, request: &'a AdRequest<'_>) -> impl Iterator<Item = LoggedAttribute<'a>> {
+        let accepted = self.accepted.iter().map(|&position| &request.attributes[position]);
+        accepted.map(|given| (&*given.name, request.values_of(given).into()))
+    }
+
+    /// Returns why the slot got no ad, if it got none.
     fn fill(
         &mut self,
         page: &mut Page<'_, '_>,
@@ -166,14 +196,26 @@ impl Decider {
         requested: usize,
         wanted: &SlotRequest<'_>,
         rng: &mut impl Rng,
+    ) -> Option<Reason> {
+        let mut filling = page.open(slot, requested, wanted.count);
+        self.offer_matches(page, slot, &mut filling, rng);
+        page.close(&filling)
+    }
+
+    #[inline]
+    fn offer_matches<'s>(
+        &mut self,
+        page: &mut Page<'s, '_>,
+        slot: usize,
+        filling: &mut Filling<'s>,
+        rng: &mut impl Rng,
     ) {
         let (root, [running, _]) = (page.root, groups_of(slot));
         let mut matches = root.matcher.matches(running, &self.terms, &mut self.search);
-        let mut filling = page.open(slot, requested, wanted.count);
-        while let Some(best) = page.has_room(&filling).then(|| matches.next()).flatten() {
+        while let Some(best) = page.has_room(filling).then(|| matches.next()).flatten() {
             let end = root.campaigns[best as usize].end_of_ties.to_native();
             if end == best + 1 {
-                page.offer(&mut filling, best, rng);
+                page.offer(filling, best, rng);
                 continue;
             }
             // A sample that matches and can serve is as fair a draw as one from the list of all that do.
@@ -181,16 +223,16 @@ impl Decider {
             for _ in 0..(booked.len() / TIES_PER_SAMPLE).min(MAX_SAMPLES) {
                 let entry = booked[rng.random_range(0..booked.len())].to_native();
                 if matches.confirm(entry) {
-                    page.offer(&mut filling, entry, rng);
+                    page.offer(filling, entry, rng);
                 }
-                if !page.has_room(&filling) {
+                if !page.has_room(filling) {
                     return;
                 }
             }
             self.ties.clear();
             self.ties.extend(std::iter::successors(Some(best), |_| matches.next_below(end)));
-            while !self.ties.is_empty() && page.has_room(&filling) {
-                page.offer(&mut filling, self.ties.swap_remove(rng.random_range(0..self.ties.len())), rng);
+            while !self.ties.is_empty() && page.has_room(filling) {
+                page.offer(filling, self.ties.swap_remove(rng.random_range(0..self.ties.len())), rng);
             }
         }
     }

@@ -40,6 +40,8 @@ pub(super) struct Filling<'s> {
     share_draw: Option<i64>,
     /// Sampling may offer a sponsorship twice, and it must take its share of the draw once.
     shares_taken: SmallVec<[u32; 4]>,
+    /// Why the best campaign that was offered did not serve.
+    refusal: Option<Reason>,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +94,7 @@ impl<'s, 'u> Page<'s, 'u> {
             vacancies: self.vacancies(slot, wanted),
             share_draw: None,
             shares_taken: SmallVec::new(),
+            refusal: None,
         }
     }
 
@@ -103,11 +106,32 @@ impl<'s, 'u> Page<'s, 'u> {
     /// Places a matching campaign, if every rule allows it.
     #[inline]
     pub(super) fn offer(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) {
-        if self.admit(filling.slot, entry).is_ok() && self.is_in_share(filling, entry, rng) && self.fund(entry).is_ok()
-        {
-            self.place(filling, entry, rng);
-            filling.vacancies -= 1;
+        match self.qualify(filling, entry, rng) {
+            Ok(()) => {
+                self.place(filling, entry, rng);
+                filling.vacancies -= 1;
+            }
+            Err(reason) => drop(filling.refusal.get_or_insert(reason)),
         }
+    }
+
+    #[inline]
+    fn qualify(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> Result<(), Reason> {
+        self.admit(filling.slot, entry).map_err(|refusal| refusal.reason)?;
+        if !self.is_in_share(filling, entry, rng) {
+            return Err(Reason::OutsideShare);
+        }
+        self.fund(entry).map_err(Shortfall::reason)
+    }
+
+    /// Why the slot got no ad, if it got none.
+    #[inline]
+    pub(super) fn close(&self, filling: &Filling<'s>) -> Option<Reason> {
+        if self.ads.last().is_some_and(|ad| ad.requested == filling.requested) {
+            return None;
+        }
+        let of_slot = self.admit_slot(filling.slot).err().map(|refusal| refusal.reason);
+        of_slot.or(filling.refusal).or(Some(if filling.vacancies == 0 { Reason::NoRoom } else { Reason::NoMatch }))
     }
 
     fn is_in_share(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> bool {
@@ -180,28 +204,26 @@ impl<'s, 'u> Page<'s, 'u> {
         if campaign.limits().is_empty() {
             return Ok(());
         }
-        let plan =
-            |is_front_loaded| Some(Plan { is_front_loaded, schedule: &campaign.schedule, calendar: self.calendar });
-        let plan = match campaign.pacing {
-            ArchivedPacing::Asap => None,
-            ArchivedPacing::Even => plan(false),
-            ArchivedPacing::FrontLoaded => plan(true),
-        };
+        let plan = (!matches!(campaign.pacing, ArchivedPacing::Asap)).then(|| Plan::new(campaign, self.calendar));
         let (limits, price) = (campaign.limits(), campaign.price.to_native());
         self.funds.hold(&Demand { limits, price, plan, now: self.now, held_until: self.held_until() })
     }
 
     /// Adds a campaign that was just admitted and funded, and reserves its caps.
-    fn place(&mut self, &Filling { slot, position, requested, .. }: &Filling<'s>, entry: u32, rng: &mut impl Rng) {
-        let campaign = &self.root.campaigns[entry as usize];
-        let creative = self.draw_creative(campaign, rng);
-        let place = AdPlace { slot: position, campaign: entry, creative: creative as u32 };
-        let ad = Ad { requested, place, slot, campaign, creative: &campaign.creatives[creative] };
+    fn place(&mut self, filling: &Filling<'s>, entry: u32, rng: &mut impl Rng) {
+        let creative = self.draw_creative(&self.root.campaigns[entry as usize], rng);
+        self.push(filling.position, filling.requested, entry, creative as u32);
         let held_until = self.held_until();
-        if let Some(user) = &mut self.user {
+        if let Some((user, ad)) = self.user.as_mut().zip(self.ads.last()) {
             ad.caps().for_each(|cap| user.reserve(cap, held_until));
         }
-        self.ads.push(ad);
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, slot: u32, requested: usize, entry: u32, creative: u32) {
+        let (place, campaign) = (AdPlace { slot, campaign: entry, creative }, &self.root.campaigns[entry as usize]);
+        let (slot, creative) = (&self.root.slots[slot as usize], campaign.creatives.get(creative as usize));
+        self.ads.extend(creative.map(|creative| Ad { requested, place, slot, campaign, creative }));
     }
 
     /// By weight, among those that are not capped.

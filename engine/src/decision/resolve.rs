@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::event::Cohort;
 use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::layout::ArchivedRoot;
 use crate::targeting::{AUDIENCE, Fact};
@@ -29,10 +30,17 @@ pub(super) fn slot(root: &ArchivedRoot, wanted: &SlotRequest<'_>, warnings: &mut
     slot
 }
 
-pub(super) fn facts(root: &ArchivedRoot, request: &AdRequest<'_>, facts: &mut Vec<Fact>) -> Warnings {
-    let mut warnings = Warnings::default();
+/// Fills `facts`, and `accepted` with the positions of the attributes that gave any.
+pub(super) fn facts<'r>(
+    root: &ArchivedRoot,
+    request: &'r AdRequest<'_>,
+    facts: &mut Vec<Fact>,
+    accepted: &mut Vec<usize>,
+) -> (Cohort<'r>, Warnings) {
+    let (mut cohort, mut warnings) = (Cohort::default(), Warnings::default());
     facts.clear();
-    for given in &request.attributes {
+    accepted.clear();
+    for (position, given) in request.attributes.iter().enumerate() {
         let name = &given.name;
         let Some(attribute) = root.find_attribute(name) else {
             let cause =
@@ -41,9 +49,9 @@ pub(super) fn facts(root: &ArchivedRoot, request: &AdRequest<'_>, facts: &mut Ve
             continue;
         };
         let (kind, facts_before) = (root.attributes[attribute.index()].kind.get(), facts.len());
-        let read = given.values.clone().and_then(|values| {
-            let mut values = request.values[values].iter().filter(|text| !is_blank(text));
-            values.try_for_each(|text| {
+        let texts = || request.values_of(given).iter().filter(|text| !is_blank(text));
+        let read = given.values.as_ref().and_then(|_| {
+            texts().try_for_each(|text| {
                 kind.read(attribute, text).map(|value| {
                     root.matcher.prefetch(value);
                     facts.push(Fact { attribute, value });
@@ -54,8 +62,16 @@ pub(super) fn facts(root: &ArchivedRoot, request: &AdRequest<'_>, facts: &mut Ve
             facts.truncate(facts_before);
             warnings.add(format_args!("attribute `{name:.64}` counts as missing: it takes {}", kind.example()));
         }
+        let Some(first) = facts.get(facts_before) else { continue };
+        accepted.push(position);
+        if let Some(at) = root.cohort_attributes.iter().position(|&id| id == attribute.0)
+            && cohort.values[at].is_empty()
+        {
+            cohort.values[at] = texts().next().map_or("", |text| text);
+            cohort.digest ^= first.value.0.wrapping_add(1).rotate_left(at as u32 * 43);
+        }
     }
-    warnings
+    (cohort, warnings)
 }
 
 #[inline]

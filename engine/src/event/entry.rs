@@ -1,37 +1,56 @@
 //! What a shard writes to its journal. Restarts, checkpoints and reports are all worked out from these.
+//!
+//! In this file, the order of variants and of fields is the stored format.
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdId, EventKind};
+use super::{AdId, Beacon, EventKind, PackedLabels};
 use crate::budget::{Charge, Hold};
 use crate::device::{User, UserKey};
+use crate::reason::Reason;
 use crate::time::{Moment, Second};
 
-/// The order of the variants and of their fields is the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry<'a> {
-    /// How many times an ad was served since the last such entry.
-    Served {
+    /// How many times something happened that no one waits for, since the last such entry.
+    Tally {
         at: Moment,
         #[serde(borrow)]
         labels: PackedLabels<'a>,
+        metric: Metric,
         count: u64,
     },
     Event(Event<'a>),
-    /// How many times a slot was asked for and filled, since the last such entry.
-    Requests {
-        at: Moment,
-        slot: &'a str,
-        requests: u64,
-        filled: u64,
-    },
+    Conversion(Conversion<'a>),
     /// Written when a server stops: all of one user's holds.
     UserHolds {
         user: User,
+        #[serde(with = "serde_bytes")]
         entries: &'a [u8],
     },
     /// Likewise.
     BudgetHold(Hold),
+}
+
+/// What reports add up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Metric {
+    /// Requests for a slot that got an ad, and those that did not. They have no campaign.
+    Filled,
+    NoFill(Reason),
+    Served,
+    /// Billed or not.
+    Impressions,
+    Clicks,
+    UnbilledImpressions,
+    UnbilledClicks,
+    /// In billionths.
+    Spend,
+    ClickConversions,
+    ViewConversions,
+    /// In billionths.
+    ConversionValue,
+    Beacon(Beacon),
 }
 
 /// An impression or click that was counted.
@@ -48,40 +67,30 @@ pub struct Event<'a> {
     pub is_billed: bool,
     pub expires: Second,
     pub held_until: Second,
-    /// The user, and the packed caps that it counts against.
-    pub counted: Option<(UserKey, &'a [u8])>,
+    pub user: Option<UserKey>,
+    /// The packed caps that it counts against.
+    #[serde(with = "serde_bytes")]
+    pub caps: &'a [u8],
+    /// For how long a conversion can be attributed to it. Zero if its advertiser has none.
+    pub window_seconds: u32,
+}
+
+/// A conversion that was attributed to an event of one ad.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conversion<'a> {
+    pub ad: AdId,
+    pub after: EventKind,
+    pub at: Moment,
+    #[serde(borrow)]
+    pub labels: PackedLabels<'a>,
+    /// The advertiser's own, such as an order number. It may be empty.
+    pub id: &'a str,
+    /// In billionths.
+    pub value: u128,
 }
 
 impl Event<'_> {
     pub fn charge(&self) -> Charge {
         Charge::new(self.labels.unpack(), self.kind, self.price, self.at)
-    }
-}
-
-/// The IDs that an ad is billed and reported under.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Labels<'a> {
-    pub campaign: &'a str,
-    pub advertiser: &'a str,
-    pub creative: &'a str,
-    pub slot: &'a str,
-}
-
-impl Labels<'_> {
-    /// No ID has a control character, so line breaks can separate them.
-    pub fn pack(self) -> Vec<u8> {
-        [self.campaign, self.advertiser, self.creative, self.slot].join("\n").into()
-    }
-}
-
-/// Labels in one piece, so that passing them on is one copy. The slot comes last, and can be appended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct PackedLabels<'a>(#[serde(with = "serde_bytes")] pub &'a [u8]);
-
-impl<'a> PackedLabels<'a> {
-    pub fn unpack(self) -> Labels<'a> {
-        let mut ids = str::from_utf8(self.0).unwrap_or_default().split(['\n']);
-        let [campaign, advertiser, creative, slot] = std::array::from_fn(|_| ids.next().unwrap_or_default());
-        Labels { campaign, advertiser, creative, slot }
     }
 }

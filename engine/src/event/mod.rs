@@ -1,12 +1,20 @@
-//! Impressions and clicks: their identity, their sealed tokens, and counting each once.
+//! What happens to a served ad: the events' identity and labels, their sealed tokens, and counting each once.
 
+mod beacon;
+mod claims;
 mod entry;
+mod labels;
 mod seen;
 mod token;
 
-pub use entry::{Entry, Event, Labels, PackedLabels};
+use bytes::{Buf, BufMut};
+
+pub use beacon::Beacon;
+pub use claims::{CLICK_ID_PLACE, Claims};
+pub use entry::{Conversion, Entry, Event, Metric};
+pub use labels::{COHORT_ATTRIBUTES, Cohort, CohortId, Cohorts, Labels, PackedLabels};
 pub use seen::SeenEvents;
-pub use token::{Claims, Keyring, SealingKey, Token};
+pub use token::{Keyring, Purpose, SealingKey, Token};
 
 use crate::partition::Partition;
 
@@ -17,6 +25,16 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    pub const ALL: [EventKind; 2] = [EventKind::Impression, EventKind::Click];
+
+    /// What it is called where a conversion is credited to it.
+    pub fn as_touch(self) -> &'static str {
+        match self {
+            EventKind::Impression => "view",
+            EventKind::Click => "click",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             EventKind::Impression => "impression",
@@ -36,4 +54,29 @@ pub struct AdId {
     pub epoch: Epoch,
     /// Dense within the partition and epoch.
     pub serial: u64,
+}
+
+impl AdId {
+    /// Without the partition, which whoever reads it knows.
+    #[inline]
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        out.put_u32_le(self.epoch.0);
+        out.put_u64_le(self.serial);
+    }
+
+    pub(crate) fn read(partition: Partition, bytes: &mut &[u8]) -> Option<AdId> {
+        Some(AdId { partition, epoch: Epoch(bytes.try_get_u32_le().ok()?), serial: bytes.try_get_u64_le().ok()? })
+    }
+
+    /// A number that is evenly spread over ads, and always the same for one.
+    pub fn draw(&self) -> u32 {
+        let tenure = u64::from(self.epoch.0) << 16 | u64::from(self.partition.number());
+        xxhash_rust::xxh3::xxh3_64_with_seed(&self.serial.to_le_bytes(), tenure) as u32
+    }
+}
+
+impl std::fmt::Display for AdId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-{}-{}", self.partition.number(), self.epoch.0, self.serial)
+    }
 }

@@ -10,7 +10,7 @@ use super::ALIGNMENT;
 use super::layout::{self, Root, slot_digest};
 use crate::budget::{Owner, PackedLimit};
 use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
-use crate::event::{EventKind, Labels};
+use crate::event::{COHORT_ATTRIBUTES, EventKind, PackedLabels};
 use crate::frequency::Cap;
 use crate::index::Matcher;
 use crate::money::Money;
@@ -41,6 +41,7 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
         has_caps: has_caps(&catalog),
         attribute_names: names(attributes.iter().map(|attribute| Schema::digest(&attribute.name))),
         attributes: attributes.to_vec(),
+        cohort_attributes: COHORT_ATTRIBUTES.map(|name| catalog.schema.find(name).expect("it is built in").0),
         slot_names: names(catalog.slots.iter().map(|slot| slot_digest(slot.id))),
         slots: catalog.slots.iter().map(slot).collect(),
         campaigns: campaigns(&ranked),
@@ -114,6 +115,7 @@ fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
             pacing: campaign.pacing,
             share: campaign.share,
             is_billed_by_click: campaign.price.billed == EventKind::Click,
+            window_seconds: campaign.window_seconds,
             id: campaign.id.into(),
             creatives: campaign.creatives.iter().filter(|c| c.weight > 0).map(|c| creative(campaign, c)).collect(),
         }));
@@ -155,7 +157,7 @@ fn creative(&Campaign { id: campaign, advertiser, .. }: &Campaign<'_>, creative:
     layout::Creative {
         weight: creative.weight,
         rendered,
-        labels: Labels { campaign, advertiser, creative: creative.id, slot: "" }.pack(),
+        labels: PackedLabels::of_creative(campaign, advertiser, creative.id),
         redirect: creative.redirect.to_string(),
         caps: Cap::pack(&creative.caps),
         id: creative.id.into(),

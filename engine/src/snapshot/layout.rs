@@ -2,8 +2,9 @@
 
 use rkyv::{Archive, Serialize};
 
-use crate::budget::{Limit, MeterId, Owner, Pacing, PackedLimit};
+use crate::budget::{Limit, Owner, Pacing, PackedLimit};
 use crate::catalog::Settings;
+use crate::event::PackedLabels;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
 use crate::money::Money;
@@ -19,6 +20,8 @@ pub struct Root {
     pub has_caps: bool,
     pub attributes: Vec<Attribute>,
     pub(super) attribute_names: NameTable,
+    /// Positions in `attributes`.
+    pub(crate) cohort_attributes: [u32; 3],
     pub slots: Vec<Slot>,
     pub(super) slot_names: NameTable,
     /// Best first. A campaign's position here is its entry in the matcher.
@@ -59,6 +62,8 @@ pub struct Campaign {
     /// In millionths.
     pub share: Option<u32>,
     pub is_billed_by_click: bool,
+    /// For how long a conversion is credited to an impression, and to a click.
+    pub window_seconds: [u32; 2],
     pub id: String,
     /// Only those with a weight.
     pub creatives: Vec<Creative>,
@@ -77,7 +82,7 @@ pub struct Creative {
     /// A JSON object with `campaign`, `creative` and `content`, without its closing brace.
     pub rendered: String,
     pub redirect: String,
-    /// Packed, with an empty slot.
+    /// What the labels of its ads begin with.
     pub(crate) labels: Vec<u8>,
     pub(super) caps: Vec<PackedCap>,
     pub id: String,
@@ -107,10 +112,22 @@ impl ArchivedRoot {
         self.attribute_names.get(Schema::digest(name)).map(AttributeId)
     }
 
-    /// The limit on a meter now. If its owner has left the catalog, that is the one in `when_served`.
-    pub fn limit(&self, owner: Owner, meter: MeterId, when_served: &[Limit]) -> Option<u128> {
-        let current = self.owners.get(owner.0).map(|at| bytemuck::cast_slice(&self.owner_limits[at as usize]));
-        current.unwrap_or(when_served).iter().find(|limit| limit.meter() == meter).map(Limit::amount)
+    /// The budgets and goals of a campaign or an advertiser. `None` if it is not in this catalog.
+    pub fn limits_of(&self, owner: Owner) -> Option<&[Limit]> {
+        self.owners.get(owner.0).map(|at| bytemuck::cast_slice(&self.owner_limits[at as usize]))
+    }
+
+    /// Every budget and goal, some more than once.
+    pub fn limits(&self) -> impl Iterator<Item = &Limit> {
+        self.owner_limits.iter().flat_map(|limits| bytemuck::cast_slice(limits))
+    }
+
+    /// Whether any of the advertiser's campaigns can be credited with a conversion.
+    pub fn attributes_conversions(&self, advertiser: Owner) -> bool {
+        self.campaigns.iter().filter(|campaign| campaign.window_seconds != [0; 2]).any(|campaign| {
+            let labels = campaign.creatives.first().map(|creative| PackedLabels(&creative.labels).unpack());
+            labels.is_some_and(|labels| Owner::advertiser(labels.advertiser) == advertiser)
+        })
     }
 
     pub(crate) fn schema(&self) -> Schema {

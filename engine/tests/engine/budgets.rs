@@ -135,7 +135,7 @@ fn lossy_late_traffic_on_two_shards_fills_a_goal_exactly_with_little_unbilled() 
 fn threads_that_race_for_a_budget_bill_it_exactly() {
     let (ledger, now) = (Arc::<Ledger>::default(), Moment::utc(Second(0)));
     let charge =
-        Charge::new(Labels { campaign: "x", advertiser: "y", creative: "", slot: "" }, Impression, 1_000_000_000, now);
+        Charge::new(Labels { campaign: "x", advertiser: "y", ..Labels::default() }, Impression, 1_000_000_000, now);
     let spend = || {
         let mut wallet = Wallet::new(ledger.clone(), 4);
         let billed =

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use adshard_engine::budget::{Charge, Ledger, Limit, Wallet};
+use adshard_engine::budget::{Charge, Ledger, Limit, RetiredLimits, Wallet};
 use adshard_engine::catalog::{Format, check};
 use adshard_engine::decision::{Billing, Circumstances, Decider, Outcome, Standing, explain};
 use adshard_engine::device::{User, UserKey};
 use adshard_engine::event::{EventKind, Labels};
 use adshard_engine::frequency::{Cap, Confirmation, Record, Users};
 use adshard_engine::partition::Partition;
+use adshard_engine::reason::Reason;
 use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
 use adshard_engine::snapshot::{Snapshot, compile};
 use adshard_engine::time::{Day, Second};
@@ -76,6 +77,9 @@ pub(crate) struct World {
     pub wallets: [Wallet; 2],
     pub shard: usize,
     pub billing: Billing,
+    /// Why each slot of the last request got no ad.
+    pub no_fills: Vec<Option<Reason>>,
+    retired: RetiredLimits,
     decider: Decider,
     rng: StdRng,
 }
@@ -92,6 +96,8 @@ impl World {
             now: at("2027-01-06T12:00:00Z"),
             has_device_id: true,
             users: Users::new(1 << 20),
+            no_fills: Vec::new(),
+            retired: RetiredLimits::default(),
             decider: Decider::default(),
             rng: StdRng::seed_from_u64(1),
         }
@@ -112,12 +118,13 @@ impl World {
             Circumstances { user: self.has_device_id.then_some(&mut record), funds, billing: self.billing, now };
         let decision = self.decider.decide(resolved, circumstances, &mut self.rng);
         self.users.store(user(), &record);
+        self.no_fills = decision.slots.iter().map(|slot| slot.no_fill).collect();
         let served = decision.ads.iter().map(|ad| Served {
             campaign: self.snapshot.root().campaigns[ad.place.campaign as usize].id.to_string(),
             creative: ad.creative.id.to_string(),
             caps: ad.caps().copied().collect(),
             held_until: decision.held_until,
-            advertiser: ad.place.labels(self.snapshot.root(), &mut Vec::new()).unpack().advertiser.into(),
+            advertiser: ad.place.labels(self.snapshot.root(), &[], &mut Vec::new()).unpack().advertiser.into(),
             bills: [EventKind::Impression, EventKind::Click]
                 .map(|kind| (ad.price_of(kind), ad.limits_on(kind).to_vec())),
             day: now.day(),
@@ -136,15 +143,18 @@ impl World {
     /// Returns whether the event was billed.
     pub(crate) fn bill(&mut self, ad: &Served, kind: EventKind) -> bool {
         let (wallet, (price, limits)) = (&mut self.wallets[self.shard], &ad.bills[kind as usize]);
-        let labels = Labels { campaign: &ad.campaign, advertiser: &ad.advertiser, creative: &ad.creative, slot: "a" };
+        let labels =
+            Labels { campaign: &ad.campaign, advertiser: &ad.advertiser, creative: &ad.creative, ..Labels::default() };
         let charge = Charge::new(labels, kind, *price, self.snapshot.calendar().moment(self.now));
-        let is_billed = wallet.bill(&charge, self.now, |owner, meter| self.snapshot.root().limit(owner, meter, limits));
+        let is_billed = wallet
+            .bill(&charge, self.now, |owner, meter| self.retired.in_force(self.snapshot.root(), owner, meter, limits));
         wallet.release(limits, ad.day, ad.held_until, self.now);
         is_billed
     }
 
     pub(crate) fn publish(&mut self, top: &str, campaigns: &[(&str, &str)]) {
-        self.snapshot = snapshot(&catalog(top, campaigns), Format::Yaml);
+        let old = std::mem::replace(&mut self.snapshot, snapshot(&catalog(top, campaigns), Format::Yaml));
+        self.retired = RetiredLimits::between(old.root(), self.snapshot.root()).into_iter().collect();
         self.wallets.iter_mut().for_each(Wallet::return_leases);
     }
 

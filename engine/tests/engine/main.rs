@@ -4,6 +4,7 @@ mod budgets;
 mod caps;
 mod check;
 mod decisions;
+mod delivery;
 mod explain;
 mod fixture;
 mod index;

@@ -7,12 +7,12 @@ use hex_simd::AsciiCase;
 
 use crate::server::Body;
 
-/// `write_url` appends the URL of one kind of event for the decision's nth ad. It must need no escaping.
+/// `finish_ad` must call [`write_urls`] for the decision's nth ad.
 pub fn write_response(
     request_id: [u8; 16],
     request: &AdRequest<'_>,
     decision: &Decision<'_>,
-    mut write_url: impl FnMut(&mut Vec<u8>, (usize, &Ad<'_>), EventKind),
+    mut finish_ad: impl FnMut(usize, &Ad<'_>, &mut Vec<u8>),
 ) -> Body {
     let mut body = Body::spare();
     let out = &mut body.0;
@@ -28,11 +28,7 @@ pub fn write_response(
         while let Some((nth, ad)) = ads.next_if(|(_, ad)| ad.requested == requested) {
             separate(out);
             out.extend_from_slice(ad.creative.rendered.as_bytes());
-            out.extend_from_slice(b",\"impression_url\":\"");
-            write_url(out, (nth, ad), EventKind::Impression);
-            out.extend_from_slice(b"\",\"click_url\":\"");
-            write_url(out, (nth, ad), EventKind::Click);
-            out.extend_from_slice(b"\"}");
+            finish_ad(nth, ad, out);
         }
         out.extend_from_slice(b"]}");
     }
@@ -43,6 +39,16 @@ pub fn write_response(
     }
     out.push(b'}');
     body
+}
+
+/// `write_url` appends the URL of one kind of event. It must need no escaping.
+#[inline]
+pub fn write_urls(out: &mut Vec<u8>, mut write_url: impl FnMut(&mut Vec<u8>, EventKind)) {
+    out.extend_from_slice(b",\"impression_url\":\"");
+    write_url(out, EventKind::Impression);
+    out.extend_from_slice(b"\",\"click_url\":\"");
+    write_url(out, EventKind::Click);
+    out.extend_from_slice(b"\"}");
 }
 
 /// Puts a comma before every item of an array but the first.

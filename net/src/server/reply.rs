@@ -52,6 +52,10 @@ impl Drop for Body {
 }
 
 impl Reply {
+    pub fn ok(value: &impl serde::Serialize) -> Reply {
+        Reply::Json(StatusCode::OK, Body(serde_json::to_vec(value).expect("plain data always serialises")))
+    }
+
     pub fn error(status: StatusCode, message: &str) -> Reply {
         Reply::Json(status, Body(serde_json::json!({ "error": message }).to_string().into()))
     }
@@ -60,8 +64,8 @@ impl Reply {
         Reply::error(StatusCode::INTERNAL_SERVER_ERROR, "internal error; the server's log has the cause")
     }
 
-    pub fn redirect(url: &str) -> Reply {
-        HeaderValue::from_str(url).map_or_else(|_| Reply::internal_error(), Reply::Redirect)
+    pub fn redirect(url: &[u8]) -> Reply {
+        HeaderValue::from_bytes(url).map_or_else(|_| Reply::internal_error(), Reply::Redirect)
     }
 
     /// `headers` are the request's. hyper takes the map back for the next request, so none is ever allocated.

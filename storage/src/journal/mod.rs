@@ -7,25 +7,22 @@ mod segment;
 mod writer;
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
-use adshard_engine::event::{Entry, Epoch};
+use adshard_engine::event::Epoch;
 use adshard_engine::partition::ShardId;
 use serde::{Deserialize, Serialize};
 
 pub use segment::Segment;
-pub use writer::Writer;
+pub use writer::{Batch, Writer};
 
+use crate::disk::Access;
 use crate::error::{About, Result, StorageError};
 use crate::folder::DataFolder;
 
+pub(crate) const FOLDER: &str = "journal";
 const EXTENSION: &str = ".journal";
-
-/// Appends an entry to a batch.
-pub fn encode(entry: &Entry<'_>, batch: &mut Vec<u8>) {
-    *batch = postcard::to_extend(entry, std::mem::take(batch)).expect("an entry always serialises");
-}
 
 pub type Stream = (Epoch, ShardId);
 
@@ -71,7 +68,7 @@ pub struct Journal(DataFolder);
 
 impl Journal {
     pub fn of(folder: &DataFolder) -> Journal {
-        Journal(DataFolder::at(folder.join("journal")))
+        Journal(folder.folder(FOLDER))
     }
 
     /// Readies the journal for a server that has locked the data folder. Every segment is then closed and synced.
@@ -80,7 +77,7 @@ impl Journal {
         for stream in self.list()?.chunk_by(|a, b| a.stream == b.stream) {
             let last = stream[stream.len() - 1];
             if !self.is_closed(last)? {
-                self.read(last)?.close()?;
+                self.read(last)?.close(&*self.0.open(&last.file_name(), Access::Write)?)?;
             }
         }
         Ok(())
@@ -113,7 +110,17 @@ impl Journal {
 
     /// Reads a segment as far as it has been written.
     pub fn read(&self, id: SegmentId) -> Result<Segment> {
-        Segment::read(self.path(id))
+        Segment::new(self.path(id), self.0.read(&id.file_name())?)
+    }
+
+    /// Oldest first. Each is read when it is come to, and one that was deleted meanwhile is left out.
+    pub fn segments(&self) -> Result<impl Iterator<Item = Result<Segment>>> {
+        let ids = self.list()?;
+        let segments = (0..ids.len()).map(move |at| {
+            let has_next = ids.get(at + 1).is_some_and(|next| next.stream == ids[at].stream);
+            if has_next { self.read_closed(ids[at]) } else { self.read(ids[at]) }
+        });
+        Ok(segments.filter(|segment| !segment.as_ref().is_err_and(StorageError::is_not_found)))
     }
 
     /// Reads a segment that must be whole.
@@ -121,9 +128,15 @@ impl Journal {
         self.read(id)?.expect_closed()
     }
 
-    pub fn metadata(&self, id: SegmentId) -> Result<Metadata> {
-        let path = self.path(id);
-        path.metadata().about(&path)
+    /// Whether none of the segments between two positions has been deleted.
+    pub(crate) fn still_has(&self, from: &Position, to: &Position) -> Result<bool> {
+        let (ids, streams) = (self.list()?, to.0.keys());
+        let mut firsts = streams.map(|&stream| SegmentId { stream, number: from.next(stream) });
+        Ok(firsts.all(|first| !to.covers(first) || ids.binary_search(&first).is_ok()))
+    }
+
+    pub(crate) fn size_and_age(&self, id: SegmentId, now: SystemTime) -> Result<(u64, Duration)> {
+        self.0.size_and_age(&id.file_name(), now)
     }
 
     pub fn remove(&self, id: SegmentId) -> Result<()> {
@@ -131,8 +144,7 @@ impl Journal {
     }
 
     fn is_closed(&self, id: SegmentId) -> Result<bool> {
-        let path = self.path(id);
-        segment::is_closed(&path).about(&path)
+        segment::is_closed(&*self.0.open(&id.file_name(), Access::Read)?).about(&self.path(id))
     }
 
     fn path(&self, id: SegmentId) -> PathBuf {

@@ -1,44 +1,139 @@
 //! `adshard events`
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 
-use adshard_engine::event::{Entry, Event};
+use adshard_engine::device::UserKey;
+use adshard_engine::event::{AdId, Conversion, Entry, Event, PackedLabels};
+use adshard_engine::log::{LogEntry, LoggedBeacon};
 use adshard_engine::money::Money;
-use adshard_storage::DataFolder;
+use adshard_engine::time::Moment;
 use adshard_storage::journal::Journal;
+use adshard_storage::log::Log;
+use anyhow::Result;
+use serde::Serialize;
 
-use crate::admin_client::DEFAULT_DATA;
+use super::export::Source;
+use crate::output::{as_text, displayed};
 use crate::report::local_time;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The data folder. Its server may be running, stopped or crashed
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
-    data: PathBuf,
+    #[command(flatten)]
+    source: Source,
+    /// Beacons, in place of impressions, clicks and conversions
+    #[arg(long)]
+    beacons: bool,
+    /// Only this campaign
+    #[arg(long, value_name = "ID")]
+    campaign: Option<String>,
+    /// `json` is one object on each line
+    #[arg(long, value_enum, default_value_t = Format::Json)]
+    format: Format,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let (journal, mut out) = (Journal::of(&DataFolder::at(args.data)), BufWriter::new(io::stdout().lock()));
-    for id in journal.list()? {
-        let (segment, mut events) = (journal.read(id)?, Vec::new());
-        segment.for_each(|entry, _| events.extend(if let Entry::Event(event) = entry { Some(event) } else { None }))?;
-        events.iter().try_for_each(|event| writeln!(out, "{}", line(event)))?;
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Json,
+    Csv,
+}
+
+/// What does not apply to a kind of event is null.
+#[derive(Serialize)]
+struct Line {
+    time: String,
+    kind: String,
+    #[serde(serialize_with = "displayed")]
+    ad: AdId,
+    campaign: String,
+    advertiser: String,
+    creative: String,
+    slot: String,
+    os: String,
+    country: String,
+    region: String,
+    user: Option<String>,
+    price: Option<String>,
+    billed: Option<bool>,
+    attributed_to: Option<&'static str>,
+    id: Option<String>,
+    value: Option<String>,
+    sample: Option<f64>,
+}
+
+impl Line {
+    fn new(at: Moment, kind: impl ToString, ad: AdId, labels: PackedLabels<'_>, user: Option<UserKey>) -> Line {
+        let labels = labels.unpack();
+        Line {
+            time: local_time(at),
+            kind: kind.to_string(),
+            ad,
+            campaign: labels.campaign.into(),
+            advertiser: labels.advertiser.into(),
+            creative: labels.creative.into(),
+            slot: labels.slot.into(),
+            os: labels.os.into(),
+            country: labels.country.into(),
+            region: labels.region.into(),
+            user: user.map(|user| user.to_string()),
+            price: None,
+            billed: None,
+            attributed_to: None,
+            id: None,
+            value: None,
+            sample: None,
+        }
     }
-    Ok(out.flush()?)
+
+    fn of_entry(entry: Entry<'_>) -> Option<(Moment, Line)> {
+        let money = |nanos| Some(Money::from_nanos(nanos).to_string());
+        match entry {
+            Entry::Event(Event { ad, kind, at, labels, price, is_billed, user, .. }) => {
+                let line = Line::new(at, kind.name(), ad, labels, user);
+                Some((at, Line { price: money(price.into()), billed: Some(is_billed), ..line }))
+            }
+            Entry::Conversion(Conversion { ad, after, at, labels, id, value }) => {
+                let (line, attributed_to) = (Line::new(at, "conversion", ad, labels, None), Some(after.as_touch()));
+                Some((at, Line { attributed_to, id: Some(id.into()), value: money(value), ..line }))
+            }
+            Entry::Tally { .. } | Entry::UserHolds { .. } | Entry::BudgetHold(_) => None,
+        }
+    }
+
+    fn for_spreadsheets(mut self) -> Line {
+        let Line { campaign, advertiser, creative, slot, os, country, region, id, .. } = &mut self;
+        for text in [campaign, advertiser, creative, slot, os, country, region].into_iter().chain(id) {
+            *text = as_text(std::mem::take(text));
+        }
+        self
+    }
 }
 
-fn line(&Event { ad, kind, at, labels, price, is_billed, .. }: &Event<'_>) -> serde_json::Value {
-    let labels = labels.unpack();
-    serde_json::json!({
-        "time": local_time(at),
-        "kind": kind.name(),
-        "ad": format!("{}-{}-{}", ad.partition.number(), ad.epoch.0, ad.serial),
-        "campaign": labels.campaign,
-        "advertiser": labels.advertiser,
-        "creative": labels.creative,
-        "slot": labels.slot,
-        "price": Money::from_nanos(price.into()).to_string(),
-        "billed": is_billed,
-    })
+pub(super) fn run(args: Args) -> Result<()> {
+    let (folder, days) = args.source.open()?;
+    let (mut json, mut csv) = (BufWriter::new(io::stdout()), csv::Writer::from_writer(io::stdout()));
+    let mut print = |at: Moment, line: Line| -> io::Result<()> {
+        match args.format {
+            _ if !days.contains(&at.day()) || args.campaign.as_ref().is_some_and(|id| *id != line.campaign) => Ok(()),
+            Format::Json => {
+                serde_json::to_writer(&mut json, &line).map_err(io::Error::from).and_then(|()| writeln!(json))
+            }
+            Format::Csv => csv.serialize(line.for_spreadsheets()).or_else(|error| csv.flush().and(Err(error.into()))),
+        }
+    };
+    if args.beacons {
+        for file in Log::of(&folder).files()? {
+            for entry in file?.batches().flatten() {
+                if let LogEntry::Beacon(LoggedBeacon { at, beacon, ad, user, sample, labels }) = entry {
+                    print(at, Line { sample: Some(sample.share()), ..Line::new(at, beacon, ad, labels, user) })?;
+                }
+            }
+        }
+    } else {
+        for segment in Journal::of(&folder).segments()? {
+            let (segment, mut entries) = (segment?, Vec::new());
+            segment.for_each(|entry, _| entries.push(entry))?;
+            entries.into_iter().filter_map(Line::of_entry).try_for_each(|(at, line)| print(at, line))?;
+        }
+    }
+    Ok(json.flush().and(csv.flush())?)
 }

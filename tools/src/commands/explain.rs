@@ -9,21 +9,31 @@ use adshard_engine::catalog;
 use adshard_engine::decision::{self, Billing, Explanation, Outcome, SlotExplanation, Standing};
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
+use adshard_engine::request::AdRequest;
+use adshard_engine::snapshot::Snapshot;
+use adshard_engine::time::Second;
 use adshard_net::ads;
 use adshard_net::server::MAX_BODY_BYTES;
-use anyhow::{Result, anyhow};
+use adshard_storage::log::Log;
+use adshard_storage::{CatalogStore, DataFolder};
+use anyhow::{Context, Result, anyhow, bail};
 
 use crate::admin_client::ServerArgs;
-use crate::control::api;
+use crate::control::api::{self, CampaignQuery};
 use crate::input;
 use crate::output::{self, Format};
+use crate::report::local_time;
 
 const ROWS_PER_OUTCOME: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The JSON of an ad request, a file with one, or - for standard input
-    request: String,
+    #[arg(required_unless_present = "request_id")]
+    request: Option<String>,
+    /// Replay this decision from the log in --data: at its time and on its catalog version, but with no counts or spend
+    #[arg(long, value_name = "ID", value_parser = input::request_id, conflicts_with_all = ["request", "catalog", "admin"])]
+    request_id: Option<u128>,
     /// Explain against this file, for a user who has seen nothing and with no spend, and not against the running server
     #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "admin"])]
     catalog: Option<PathBuf>,
@@ -41,24 +51,71 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let is_inline = args.request.trim_start().starts_with('{');
-    let body = if is_inline { args.request } else { input::read_text(Path::new(&args.request), MAX_BODY_BYTES)? };
-    let (request, campaign) = (ads::read_request(body.as_bytes())?, args.campaign.as_deref());
-    let explanation = match args.catalog {
-        Some(path) => {
-            let (snapshot, user) = (input::load_snapshot(&path)?, request.device().map(|_| Record::default()));
-            let at =
-                args.at.map(|at| catalog::moment(&at, snapshot.calendar()).map_err(|cause| anyhow!("--at: {cause}")));
-            let now = at.transpose()?.map_or_else(|| SystemTime::now().into(), |(begins, _)| begins);
-            let standing = Standing { user, ledger: &Ledger::default(), billing: Billing::Open, now };
-            decision::explain(&snapshot, &request, standing, campaign, &mut rand::rng())?
-        }
-        None => args.server.client()?.post(api::EXPLAIN, campaign.map(|id| ("campaign", id)), &body)?,
+    let explanation = match args.request_id.zip(args.server.local_folder()) {
+        Some((id, folder)) => of_logged(&folder, id, args.campaign.as_deref())?,
+        None => of_request(&args)?,
     };
     args.format.print(&explanation, |Explanation { slots, warnings }| {
         let warnings = warnings.iter().map(|warning| format!("warning: {}", warning.escape_debug()));
         slots.iter().map(slot_table).chain(warnings).collect::<Vec<_>>().join("\n\n")
     })
+}
+
+fn of_request(args: &Args) -> Result<Explanation> {
+    let given = args.request.as_deref().unwrap_or_default();
+    let is_inline = given.trim_start().starts_with('{');
+    let body = if is_inline { given.into() } else { input::read_text(Path::new(given), MAX_BODY_BYTES)? };
+    let request = ads::read_request(body.as_bytes())?;
+    let Some(path) = &args.catalog else {
+        return args.server.client()?.post(api::EXPLAIN, &CampaignQuery { campaign: args.campaign.clone() }, &body);
+    };
+    let snapshot = input::load_snapshot(path)?;
+    let at =
+        args.at.as_ref().map(|at| catalog::moment(at, snapshot.calendar()).map_err(|cause| anyhow!("--at: {cause}")));
+    let now = at.transpose()?.map_or_else(|| SystemTime::now().into(), |(begins, _)| begins);
+    offline(&snapshot, &request, request.device().map(|_| Record::default()), now, args.campaign.as_deref())
+}
+
+fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> Result<Explanation> {
+    folder.expect_used()?;
+    for file in Log::of(folder).files()?.rev() {
+        let file = file?;
+        let Some(logged) = file.decisions().find(|logged| logged.request_id == request_id.to_be_bytes()) else {
+            continue;
+        };
+        let (store, number) = (CatalogStore::open(folder)?, logged.catalog_version);
+        let gone = || format!("it was decided by catalog version {number}, whose text is no longer kept");
+        let source = store.source(&store.version(number)?.with_context(gone)?).with_context(gone)?;
+        let snapshot = input::compile_for_any_time(&source).value.with_context(gone)?;
+        for slot in &logged.slots {
+            let winners = Vec::from_iter(slot.ads.iter().map(|labels| labels.unpack().campaign)).join(", ");
+            let outcome = slot.no_fill.map_or(winners, |reason| format!("nothing ({reason})"));
+            output::warn(format_args!(
+                "At {}, version {number} gave slot {} {outcome}.",
+                local_time(logged.at),
+                slot.id
+            ));
+        }
+        return offline(
+            &snapshot,
+            &logged.request(),
+            logged.user.map(|_| Record::default()),
+            logged.at.second,
+            campaign,
+        );
+    }
+    bail!("the log has no such request; it may be too old, or have had no ad and not been in the sample")
+}
+
+fn offline(
+    snapshot: &Snapshot,
+    request: &AdRequest<'_>,
+    user: Option<Record>,
+    now: Second,
+    campaign: Option<&str>,
+) -> Result<Explanation> {
+    let standing = Standing { user, ledger: &Ledger::default(), billing: Billing::Open, now };
+    Ok(decision::explain(snapshot, request, standing, campaign, &mut rand::rng())?)
 }
 
 fn slot_table(slot: &SlotExplanation) -> String {

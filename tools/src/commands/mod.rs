@@ -1,9 +1,13 @@
 //! The command line. Each command has a file, with its arguments and what it does.
 
 mod check;
+mod decisions;
+mod delivery;
 mod demo;
 mod events;
 mod explain;
+mod export;
+mod keys;
 mod matches;
 mod publish;
 mod replay;
@@ -28,10 +32,14 @@ enum Command {
     Serve(serve::Args),
     /// Put a catalog live on the running server
     Publish(publish::Args),
-    /// Report ads served, impressions, clicks and spend
-    Report(report::Args),
-    /// Print every impression and click that the journal still has, as JSON lines
+    /// Report requests, impressions, clicks, conversions, reach and spend
+    Report(Box<report::Args>),
+    /// Show whether each campaign is on pace, and what holds it back
+    Delivery(delivery::Args),
+    /// Export the impressions, clicks, conversions or beacons that are still kept
     Events(events::Args),
+    /// Export the decision log, as JSON lines
+    Decisions(decisions::Args),
     /// Say why each campaign does or does not serve for one request
     Explain(explain::Args),
     /// List the campaigns whose slots and targeting match each request in a file
@@ -41,6 +49,9 @@ enum Command {
     /// Look at the running server's shards
     #[command(subcommand)]
     Shard(shard::Command),
+    /// Rotate the keys that seal URLs, and issue postback URLs
+    #[command(subcommand)]
+    Keys(keys::Command),
 }
 
 impl Cli {
@@ -50,12 +61,15 @@ impl Cli {
             Command::Check(args) => check::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Publish(args) => publish::run(args),
-            Command::Report(args) => report::run(args),
+            Command::Report(args) => report::run(*args),
+            Command::Delivery(args) => delivery::run(args),
+            Command::Decisions(args) => decisions::run(args),
             Command::Events(args) => events::run(args),
             Command::Explain(args) => explain::run(args),
             Command::Match(args) => matches::run(args),
             Command::Replay(args) => replay::run(args),
             Command::Shard(command) => shard::run(command),
+            Command::Keys(command) => keys::run(command),
         }
     }
 }

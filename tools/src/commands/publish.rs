@@ -6,7 +6,7 @@ use adshard_engine::catalog::Checked;
 use anyhow::Context;
 
 use crate::admin_client::ServerArgs;
-use crate::control::api::{self, Published};
+use crate::control::api::{self, PublishQuery, Published};
 use crate::{input, output};
 
 #[derive(clap::Args)]
@@ -19,7 +19,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let (source, client) = (input::read_catalog(&args.catalog)?, args.server.client()?);
-    let Published { version, faults } = client.post(api::CATALOG, Some(("name", &source.name)), &source.text)?;
+    let Published { version, faults } =
+        client.post(api::CATALOG, &PublishQuery { name: Some(source.name) }, &source.text)?;
     let version = output::accept(&args.catalog, Checked { value: version, faults }).context("nothing was published")?;
     output::print(&format!("version {version} is live on every shard"))
 }

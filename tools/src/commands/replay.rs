@@ -97,7 +97,7 @@ fn targets(args: &Args) -> Result<(Vec<SocketAddr>, Vec<ShardId>)> {
         return Ok((vec![args.to.unwrap_or(([127, 0, 0, 1], 8080).into())], Vec::new()));
     }
     let client = args.server.client()?;
-    let Routing { shared, shards, owners } = client.get(api::ROUTING)?;
+    let Routing { shared, shards, owners } = client.get(api::ROUTING, &())?;
     // A server on another machine reports its addresses as it sees them.
     let is_relative = shared.ip().is_unspecified();
     let reach = |port: SocketAddr| if is_relative { SocketAddr::new(client.address.ip(), port.port()) } else { port };

@@ -9,14 +9,15 @@ use adshard_engine::partition::MAX_SHARDS;
 use adshard_net::runtime::Driver;
 use adshard_net::server::Limits;
 use adshard_shards::{Options, allowed_cpus};
+use adshard_storage::log::LogLimits;
 use adshard_storage::{DataFolder, ServerAddresses};
 use anyhow::Result;
-use bytesize::ByteSize;
 use clap::builder::RangedU64ValueParser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::admin_client::DEFAULT_DATA;
-use crate::{control, input};
+use crate::control::{self, Retention};
+use crate::input;
 
 /// Descriptors that are kept from clients: for files and the admin port, and for each shard's loop.
 const RESERVED_DESCRIPTORS: (usize, usize) = (256, 16);
@@ -40,12 +41,18 @@ pub(super) struct Args {
     /// `auto` takes io_uring where the kernel allows it
     #[arg(long, value_enum, default_value_t = Io::Auto)]
     io: Io,
-    /// Memory for frequency counts, for each shard
+    /// Memory for frequency counts, for each shard. Attributing conversions may take as much again
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = user_memory)]
     user_memory: usize,
     /// How long the journal is kept after it is in the reports and the checkpoint
     #[arg(long, value_name = "TIME", default_value = "72h", value_parser = input::duration)]
     journal_retention: Duration,
+    /// How long decisions and beacons are kept
+    #[arg(long, value_name = "TIME", default_value = "72h", value_parser = input::duration)]
+    log_retention: Duration,
+    /// The most that they may take. The oldest go first
+    #[arg(long, value_name = "SIZE", default_value = "20GiB", value_parser = input::size)]
+    log_size: u64,
     /// Open connections, for each shard [default: 16384, or what the limit on open files allows]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     max_connections: Option<usize>,
@@ -84,9 +91,8 @@ fn public_url(text: &str) -> Result<String, &'static str> {
 }
 
 fn user_memory(text: &str) -> Result<usize, String> {
-    let bytes =
-        text.parse::<ByteSize>()?.as_u64().try_into().ok().filter(|bytes| (1_000_000..=MAX_USER_BYTES).contains(bytes));
-    bytes.ok_or(format!("write a size with its unit, from 1MB to {}GiB", MAX_USER_BYTES >> 30))
+    let bytes = input::size(text)?.try_into().ok().filter(|&bytes| bytes <= MAX_USER_BYTES);
+    bytes.ok_or(format!("the most is {}GiB", MAX_USER_BYTES >> 30))
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -129,7 +135,10 @@ impl Args {
             self.catalog.as_deref(),
             &DataFolder::at(self.data),
             self.ports.admin,
-            self.journal_retention,
+            Retention {
+                journal: self.journal_retention,
+                log: LogLimits { bytes: self.log_size, retention: self.log_retention },
+            },
             &options,
             serving,
         )

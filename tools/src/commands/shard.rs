@@ -37,7 +37,7 @@ const COLUMNS: [Column; 13] = [
 ];
 
 pub(super) fn run(Command::List { server, format }: Command) -> anyhow::Result<()> {
-    let shards: Vec<ShardStats> = server.client()?.get(api::SHARDS)?;
+    let shards: Vec<ShardStats> = server.client()?.get(api::SHARDS, &())?;
     format.print(&shards, |shards| {
         output::table(&COLUMNS.map(|(name, _)| name), shards.iter().map(|stats| COLUMNS.map(|(_, cell)| cell(stats))))
     })

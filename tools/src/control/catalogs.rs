@@ -4,14 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use adshard_engine::budget::Ledger;
+use adshard_engine::budget::{Ledger, RetiredLimits};
 use adshard_engine::catalog::{Checked, Fault, Severity};
 use adshard_engine::snapshot::{Compiled, Snapshot, compile};
+use adshard_engine::time::Second;
 use adshard_shards::Live;
 use adshard_storage::{CatalogSource, CatalogStore, CatalogVersion, DataFolder, Origin, snapshot_file};
 use anyhow::{Context, Result};
 
 use crate::{input, output};
+
+/// Shards serve the outgoing version for a moment longer.
+const RETIREMENT_SLACK_SECONDS: u32 = 3600;
 
 pub(super) struct Catalogs {
     folder: DataFolder,
@@ -21,7 +25,7 @@ pub(super) struct Catalogs {
 
 impl Catalogs {
     pub(super) fn open(folder: &DataFolder, ledger: Arc<Ledger>) -> Result<Catalogs> {
-        Ok(Catalogs { folder: folder.clone(), store: CatalogStore::open(folder)?, ledger })
+        Ok(Catalogs { folder: folder.clone(), store: CatalogStore::open(folder)?.recover()?, ledger })
     }
 
     /// The version to start with: `file` if it has changed since it was last imported, and otherwise the newest.
@@ -34,7 +38,7 @@ impl Catalogs {
         let source = input::read_catalog(path)?;
         let (imported, digest) = (self.store.last_import(&source.name)?, source.digest());
         let Some((newest, imported)) = newest.zip(imported) else {
-            return output::accept(path, self.add(&source, Origin::StartUp)?);
+            return self.import(path, &source);
         };
         if newest.digest == digest && imported.digest == digest {
             return self.resume(&newest, Some(source));
@@ -46,7 +50,7 @@ impl Catalogs {
             );
             return self.resume(&newest, None);
         }
-        let live = output::accept(path, self.add(&source, Origin::StartUp)?)?;
+        let live = self.import(path, &source)?;
         if newest.number != imported.number && newest.digest != digest {
             let kept = self.store.path_of(&newest);
             tracing::warn!(
@@ -57,8 +61,19 @@ impl Catalogs {
         Ok(live)
     }
 
-    /// Stores a new version, unless the catalog has an error.
-    pub(super) fn add(&self, source: &CatalogSource, origin: Origin) -> Result<Checked<Live>> {
+    fn import(&self, path: &Path, source: &CatalogSource) -> Result<Live> {
+        // If it cannot be read, ads from before keep the limits that they were served under.
+        let outgoing = self.store.newest()?.and_then(|newest| snapshot_file::open(&self.folder, newest.digest).ok());
+        output::accept(path, self.add(source, Origin::StartUp, outgoing.as_ref())?)
+    }
+
+    /// Stores a new version in place of `outgoing`, unless the catalog has an error.
+    pub(super) fn add(
+        &self,
+        source: &CatalogSource,
+        origin: Origin,
+        outgoing: Option<&Snapshot>,
+    ) -> Result<Checked<Live>> {
         let Checked { value, mut faults } =
             input::check(source, |catalog| (catalog.settings.currency.clone(), compile(catalog)));
         let Some((currency, compiled)) = value else { return Ok(Checked { value: None, faults }) };
@@ -72,9 +87,18 @@ impl Catalogs {
             faults.push(Fault { severity: Severity::Error, line: 1, column: 1, message });
             return Ok(Checked { value: None, faults });
         }
-        let snapshot = Arc::new(self.map(compiled, source.digest())?);
-        let version = self.store.add(source, &currency, origin, SystemTime::now().into())?.number;
-        Ok(Checked { value: Some(Live { version, snapshot }), faults })
+        let (snapshot, now) = (self.map(compiled, source.digest())?, Second::from(SystemTime::now()));
+        if let Some(old) = outgoing.map(Snapshot::root) {
+            let until = now.plus(old.settings.token_seconds.to_native() + RETIREMENT_SLACK_SECONDS);
+            self.store.retire(&RetiredLimits::between(old, snapshot.root()), until)?;
+        }
+        let version = self.store.add(source, &currency, origin, now)?;
+        Ok(Checked { value: Some(self.live(&version, snapshot)?), faults })
+    }
+
+    fn live(&self, version: &CatalogVersion, snapshot: Snapshot) -> Result<Live> {
+        let retired = Arc::new(self.store.retired(SystemTime::now().into())?);
+        Ok(Live { version: version.number, snapshot: Arc::new(snapshot), retired })
     }
 
     /// A snapshot is only ever a product of its catalog, so one that is refused can be made again.
@@ -84,7 +108,7 @@ impl Catalogs {
             let source = source.map_or_else(|| self.store.source(version), Ok)?;
             self.map(output::accept(&self.store.path_of(version), input::check(&source, compile))?, version.digest)
         })?;
-        Ok(Live { version: version.number, snapshot: Arc::new(snapshot) })
+        self.live(version, snapshot)
     }
 
     fn map(&self, compiled: Compiled, catalog_digest: u64) -> Result<Snapshot> {

@@ -7,12 +7,14 @@ mod catalogs;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use adshard_engine::budget::Ledger;
+use adshard_engine::snapshot::Snapshot;
 use adshard_net::ports;
 use adshard_shards::{Fleet, Live, Options, Past};
 use adshard_storage::journal::Journal;
+use adshard_storage::log::{Log, LogLimits};
 use adshard_storage::{Archive, DataFolder, History, ServerAddresses};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
@@ -23,7 +25,6 @@ use catalogs::Catalogs;
 
 const NICENESS: i32 = 10;
 const TEND_EVERY: Duration = Duration::from_secs(1);
-const REVIEW_EVERY: Duration = Duration::from_hours(1);
 
 struct Control {
     folder: DataFolder,
@@ -32,6 +33,19 @@ struct Control {
     /// Held for a whole publish, so that versions go live in the order of their numbers.
     catalogs: Arc<Mutex<Catalogs>>,
     live: watch::Sender<Live>,
+    /// Held for a whole change of keys.
+    keys: Mutex<()>,
+}
+
+impl Control {
+    fn snapshot(&self) -> Arc<Snapshot> {
+        self.live.borrow().snapshot.clone()
+    }
+}
+
+pub(crate) struct Retention {
+    pub journal: Duration,
+    pub log: LogLimits,
 }
 
 /// Serves until SIGINT or SIGTERM. `serving` is called once every port answers.
@@ -39,7 +53,7 @@ pub(crate) fn serve(
     catalog: Option<&Path>,
     folder: &DataFolder,
     admin: SocketAddr,
-    retention: Duration,
+    retention: Retention,
     options: &Options,
     serving: impl FnOnce(ServerAddresses) -> Result<()>,
 ) -> Result<()> {
@@ -55,9 +69,10 @@ pub(crate) fn serve(
         history = History::load(folder)?;
         catalogs.ledger = history.ledger.clone();
     }
-    let (archive, ledger) = (Archive::open(folder, retention)?, history.ledger.clone());
+    let (archive, ledger) = (Archive::open(folder, retention.journal)?, history.ledger.clone());
     let epoch = catalogs.store.next_epoch(SystemTime::now().into())?;
-    let fleet = Fleet::start(options, &live, Past { secrets, epoch, history, journal })?;
+    let log = Log::of(folder).writer(epoch, retention.log)?;
+    let fleet = Fleet::start(options, &live, Past { secrets, epoch, history, journal, log })?;
     let admin = ports::bind_exclusive(admin).context("the admin port")?;
     let addresses = ServerAddresses { listen: fleet.address(), admin: admin.local_addr()? };
     // On Linux this lowers the calling thread and those it starts from now on, and so not the shards.
@@ -85,6 +100,7 @@ pub(crate) fn serve(
             ledger,
             catalogs: Arc::new(catalogs.into()),
             live: watch::Sender::new(live),
+            keys: Mutex::default(),
         });
         let tending = control.clone();
         std::thread::Builder::new().name("archive".into()).spawn(move || tend(archive, &tending))?;
@@ -104,14 +120,13 @@ pub(crate) fn serve(
 
 /// Every step replaces its file whole, so the process may end at any point of this.
 fn tend(mut archive: Archive, control: &Control) {
-    let (mut last_error, mut reviewed) = (None, None::<Instant>);
+    let (mut last_error, mut reviewed) = (None, None);
     loop {
-        let (calendar, now) = (control.live.borrow().snapshot.calendar().clone(), SystemTime::now());
-        let mut outcome = archive.tend(&calendar, now);
-        if reviewed.is_none_or(|reviewed| reviewed.elapsed() > REVIEW_EVERY) {
-            reviewed = Some(Instant::now());
+        let (calendar, now) = (control.snapshot().calendar().clone(), SystemTime::now());
+        let (mut outcome, today) = (archive.tend(&calendar, now), calendar.moment(now.into()).day());
+        if reviewed != Some(today) {
             control.ledger.forget_past_days(now.into());
-            outcome = outcome.and(archive.teach(&control.ledger.shape, calendar.moment(now.into()).day()));
+            outcome = outcome.and(archive.teach(&control.ledger.shape, today).map(|()| reviewed = Some(today)));
         }
         let error = outcome.err().map(|error| error.to_string());
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {

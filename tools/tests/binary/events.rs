@@ -81,3 +81,16 @@ fn urls_begin_with_the_public_url_and_redirects_are_ascii() {
     assert!(ad.click_url.starts_with("https://ads.example.com/x/v1/click/"), "{ad:?}");
     assert_eq!(server.connect().get(&ad.click_url).header("location"), Some("https://xn--bcher-kva.example/a%20b"));
 }
+
+#[test]
+fn urls_outlive_a_rotation_of_keys_and_not_the_revoking_of_theirs() {
+    let server = Server::start(&[("sale", "")], "--shards 2");
+    let [kept, revoked] = ["a", "b"].map(|device| server.connect().ad(device).unwrap());
+    server.folder.fails("keys revoke 1 --data data", 1, "rotate first");
+    assert_eq!(server.folder.run("keys rotate --data data").lines().count(), 3);
+    let new = server.connect().ad("c").unwrap();
+    let server = server.crash().serve("--shards 3");
+    assert_eq!(server.connect().get(&kept.impression_url).status, 204);
+    server.folder.run("keys revoke 1 --data data");
+    assert_eq!([revoked, new].map(|ad| server.connect().get(&ad.impression_url).status), [400, 204]);
+}

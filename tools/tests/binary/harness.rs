@@ -69,6 +69,12 @@ impl Folder {
         folder
     }
 
+    /// Of a command that prints JSON lines.
+    #[track_caller]
+    pub(crate) fn lines(&self, arguments: &str) -> Vec<Value> {
+        self.run(arguments).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -3,10 +3,12 @@
 mod admin;
 mod ads;
 mod commands;
+mod conversions;
 mod durability;
 mod events;
 mod harness;
 mod limits;
+mod logs;
 mod money;
 mod publishing;
 mod replay;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Connection, Folder, LANDING, Server, catalog, wait_for};
+use crate::harness::{Folder, LANDING, Server, catalog, wait_for};
 
 #[test]
 fn a_goal_of_10_under_100_requests_at_once_serves_and_bills_10() {
@@ -54,21 +54,25 @@ fn a_report_is_the_same_with_the_server_running_crashed_restarted_and_stopped() 
     ads[..3].iter().for_each(|ad| drop(connection.get(&ad.impression_url)));
     connection.get(&ads[1].click_url);
     let expected = "\
-campaign,served,impressions,clicks,ctr,spend,ecpm,unbilled_impressions,unbilled_clicks
-'=sum,1,1,0,0.0,0.009,9.00,0,0
-plain,3,2,1,0.5,0.0084,4.20,0,0
+campaign,served,impressions,clicks,ctr,spend,ecpm,reach
+'=sum,1,1,0,0.0,0.009,9.00,1
+plain,3,2,1,0.5,0.0084,4.20,1
 ";
-    let check = |folder: &Folder| assert_eq!(folder.run("report --data data --format csv"), expected);
+    let check = |folder: &Folder| {
+        assert_eq!(
+            folder.run("report --data data --format csv --columns served,impressions,clicks,ctr,spend,ecpm,reach"),
+            expected
+        )
+    };
     check(&server.folder);
     let folder = server.crash();
     check(&folder);
     let server = folder.serve("--journal-retention 1ms");
     wait_for(|| server.folder.segments().is_empty().then(|| check(&server.folder)));
 
-    let token = server.folder.read("data/admin.token");
-    let request =
-        format!("GET /api/v1/report?by=advertiser,slot HTTP/1.1\r\nAuthorization: Bearer {}\r\n\r\n", token.trim());
-    let rows = Connection::to(server.admin).send(&request).json();
+    let query = "--by advertiser,slot --from 1.1.2020";
+    let rows = server.folder.json(&format!("report --data data --admin {} {query}", server.admin));
+    assert_eq!(rows, server.folder.json(&format!("report --data data {query}")));
     assert_eq!([&rows[0]["advertiser"], &rows[0]["slot"], &rows[0]["spend"]], ["acme", "top", "0.0174"]);
     let folder = server.stop();
     check(&folder);
@@ -98,4 +102,76 @@ fn the_currency_cannot_change_under_money_that_was_billed() {
     server.folder.run("publish euro.yaml --data data");
     server.connect().get(&server.connect().ad("a").unwrap().impression_url);
     server.folder.fails("publish catalog.yaml --data data", 1, "spend here is in EUR");
+}
+
+#[test]
+fn a_deleted_campaigns_ads_are_billed_within_its_last_budget_also_after_a_restart() {
+    let server = Server::start(&[("sale", "price: {cpm: 1000}, budget: {total: 10}")], "--shards 2");
+    let ads = ["a", "b", "c", "d"].map(|device| server.connect().ad(device).unwrap());
+    server.folder.write("lower.yaml", catalog(&[("sale", "price: {cpm: 1000}, budget: {total: 2}")]));
+    server.folder.run("publish lower.yaml --data data");
+    server.folder.write("catalog.yaml", catalog(&[("other", "")]));
+    let server = server.stop().serve("").stop().serve("");
+    ads.iter().for_each(|ad| drop(server.connect().get(&ad.impression_url)));
+    assert_eq!(server.folder.report(&["impressions", "spend"]), json!([[4, "2.00"]]));
+}
+
+#[test]
+fn reports_divide_by_os_and_region_and_say_why_slots_were_not_filled() {
+    let server = Server::start(&[("sale", "targeting: 'os = ios', caps: {min_gap: 1h}")], "--shards 2");
+    let mut connection = server.connect();
+    for (device, os, region) in
+        [("a", "iOS", "Wien"), ("a", "IOS ", "wien"), ("b", "ios", "Tirol"), ("c", "=web", "Wien")]
+    {
+        let request =
+            json!({"device": {"id": device}, "attributes": {"os": os, "region": region}, "slots": [{"id": "top"}]});
+        if let Some(url) = connection.ask(&request.to_string()).json()["slots"][0]["ads"][0]["impression_url"].as_str()
+        {
+            connection.get(url);
+        }
+    }
+    let folder = server.stop();
+    let expected = "\
+os,region,requests,fill_rate,impressions,reach,rpm,no_fill_reasons
+'=web,wien,1,0.0,0,0,0.00,no_match 1
+ios,tirol,1,1.0,1,1,4.20,
+ios,wien,2,0.5,1,1,2.10,frequency_cap 1
+";
+    let columns = "requests,fill_rate,impressions,reach,rpm,no_fill_reasons";
+    assert_eq!(folder.run(&format!("report --data data --by os,region --format csv --columns {columns}")), expected);
+    assert_eq!(folder.json("report --data data --region WIEN --os iOS")[0]["spend"], "0.0042");
+    folder.fails("report --data data --columns requests", 1, "no column `requests`");
+    folder.fails("report --data data --by city", 2, "expected one of `campaign`");
+    folder.fails("report --data data --from 01/02/2027", 1, "`from`");
+    folder.fails("report --data elsewhere", 1, "no server has used elsewhere");
+}
+
+#[test]
+fn each_campaign_shows_whether_it_is_on_pace_and_what_holds_it_back() {
+    let flight = "goal: {impressions: 100000}, start: 2020-01-01, end: 2100-01-01";
+    let campaigns = [
+        ("first", "price: {cpm: 9}, goal: {impressions: 1}"),
+        ("second", "price: {cpm: 8}, caps: {min_gap: 1h}"),
+        ("third", "price: {cpm: 7}"),
+        ("loser", flight),
+        ("narrow", &format!("{flight}, targeting: 'os = ios'")),
+        ("resting", "paused: true"),
+    ];
+    let server = Server::start(&campaigns, "--shards 2");
+    (0..5).for_each(|_| drop(server.connect().get(&server.connect().ad("a").unwrap().impression_url)));
+    let all =
+        wait_for(|| Some(server.folder.json("delivery --data data")).filter(|all| all[5]["outcomes"]["served"] == 0.6));
+    let summary = all.as_array().unwrap().iter().map(|row| json!([row["campaign"], row["pace"], row["held_back_by"]]));
+    assert_eq!(
+        json!(Vec::from_iter(summary)),
+        json!([
+            ["first", "complete", "budget_reached"],
+            ["loser", "behind", "outranked"],
+            ["narrow", "behind", "targeting"],
+            ["resting", "paused", "paused"],
+            ["second", "unpaced", "frequency_cap"],
+            ["third", "unpaced", "outranked"],
+        ])
+    );
+    server.folder.fails("delivery --data data --campaign secnod", 1, "`second`");
 }

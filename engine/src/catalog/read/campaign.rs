@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashbrown::HashSet;
 
 use super::reader::{Fields, Reader};
-use super::{Context, Group, Groups, caps, limits, scalar, schedule};
+use super::{Context, Conversions, Group, Groups, caps, limits, scalar, schedule};
 use crate::budget::Owner;
 use crate::catalog::document::{Node, Value};
 use crate::catalog::fault::Offset;
@@ -87,7 +87,7 @@ fn campaign<'a>(
     let tier = reader.optional(fields, "tier", scalar::choice(&TIERS)).unwrap_or(Tier::Standard);
     let schedule = schedule::read(reader, fields, context.calendar);
     let pacing = limits::pacing(reader, fields, tier, &limits, schedule.end);
-    let share = reader.optional(fields, "share", millionths);
+    let share = reader.optional(fields, "share", scalar::millionths(1));
     if let Some(node) = fields.get("share").filter(|_| tier != Tier::Sponsorship) {
         reader.faults.error(node.at, "only a sponsorship has a `share`; add `tier: sponsorship`, or remove it".into());
     }
@@ -95,6 +95,7 @@ fn campaign<'a>(
         caps.extend(&group.caps);
         limits.extend(&group.limits);
     }
+    let conversions = group(&context.advertisers, advertiser).and_then(|advertiser| advertiser.conversions.as_ref());
     let price = price(reader, fields);
     let (targeting, targeting_text) = targeting(reader, fields, context).unwrap_or((Expr::ALWAYS, ""));
     Some(Campaign {
@@ -111,7 +112,8 @@ fn campaign<'a>(
         pacing,
         share,
         caps: Cap::strictest(caps),
-        creatives: creatives(reader, id, fields),
+        window_seconds: conversions.map_or([0; 2], |conversions| conversions.window_seconds),
+        creatives: creatives(reader, id, fields, conversions),
         limits,
         advertiser: advertiser?,
         price: price?,
@@ -140,7 +142,7 @@ fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> 
 fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
     let node = reader.present(campaign, "price")?;
     let fields = reader.fields(node, &["cpm", "cpc", "click_rate"])?;
-    let clicks_per_million = reader.optional(fields, "click_rate", millionths);
+    let clicks_per_million = reader.optional(fields, "click_rate", scalar::millionths(1));
     let key = reader.one_of(fields, &["cpm", "cpc"])?;
     let amount = reader.required(fields, key, Money::parse)?.nanos();
     if amount > u128::from(MAX_PRICE) * NANOS_PER_UNIT {
@@ -156,14 +158,6 @@ fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
         each: each as u64,
         clicks_per_million: clicks_per_million.unwrap_or(DEFAULT_CLICKS_PER_MILLION),
     })
-}
-
-/// A fraction or a percentage, in millionths.
-fn millionths(text: &str) -> Result<u32, String> {
-    let (number, nanos_per_millionth) = text.strip_suffix('%').map_or((text, 1000), |number| (number.trim(), 100_000));
-    let millionths = Money::parse(number).ok().and_then(|rate| (rate.nanos() / nanos_per_millionth).try_into().ok());
-    let rate = millionths.filter(|millionths| (1..=1_000_000).contains(millionths));
-    rate.ok_or_else(|| format!("write a share above 0 and up to 100%, such as `0.02` or `2%`, not `{text}`"))
 }
 
 fn targeting<'a>(reader: &mut Reader<'_>, fields: Fields<'a>, context: &Context<'_>) -> Option<(Expr, &'a str)> {
@@ -189,7 +183,12 @@ fn place_in_source(source: &str, scalar: Offset, text: &str, span: Range<usize>)
     Some(scalar + offset as Offset)
 }
 
-fn creatives<'a>(reader: &mut Reader<'_>, campaign: &str, fields: Fields<'a>) -> Vec<Creative<'a>> {
+fn creatives<'a>(
+    reader: &mut Reader<'_>,
+    campaign: &str,
+    fields: Fields<'a>,
+    conversions: Option<&Conversions>,
+) -> Vec<Creative<'a>> {
     if let Some(node) = reader.present(fields, "creatives").filter(|_| fields.list("creatives").count() > MAX_CREATIVES)
     {
         reader.faults.error(node.at, format!("a campaign has at most {MAX_CREATIVES} creatives; split it"));
@@ -201,6 +200,7 @@ fn creatives<'a>(reader: &mut Reader<'_>, campaign: &str, fields: Fields<'a>) ->
         let weight = reader.optional(fields, "weight", scalar::number(0..=MAX_WEIGHT)).unwrap_or(1);
         let caps = caps::read(reader, fields, Scope::Creative { campaign, creative: id });
         let (landing_url, redirect) = reader.required(fields, "landing_url", |url| Ok((url, scalar::web_url(url)?)))?;
+        let redirect = conversions.and_then(|conversions| conversions.tag(&redirect)).map_or(redirect, Into::into);
         Some(Creative { id, weight, content: Content { title, description, image_url, landing_url }, redirect, caps })
     })
 }

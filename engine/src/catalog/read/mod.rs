@@ -2,6 +2,7 @@
 
 mod campaign;
 mod caps;
+mod conversions;
 mod limits;
 mod reader;
 mod scalar;
@@ -18,13 +19,15 @@ use crate::budget::{Limit, Owner};
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
 use crate::names::fold;
+use crate::sample::Sample;
 use crate::spelling::suggest;
 use crate::targeting::{AUDIENCE, Attribute, Kind, Schema};
 use crate::time::{Calendar, Second};
+use conversions::Conversions;
 use reader::{Fields, Reader};
 pub use schedule::moment;
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "slots",
     "campaigns",
     "attributes",
@@ -35,15 +38,17 @@ const KEYS: [&str; 12] = [
     "hold",
     "token_lifetime",
     "caps_without_id",
+    "sample",
     "audiences",
     "dsps",
 ];
 const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "caps"]);
-const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal"]);
+const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal", "conversions"]);
 const CATEGORY: (&str, &[&str]) = ("category", &["id", "caps"]);
 const MAX_ADS: u32 = 100;
 const DEFAULT_HOLD_SECONDS: u32 = 10 * 60;
 const DEFAULT_TOKEN_SECONDS: u32 = 48 * 3600;
+const DEFAULT_NO_FILL_SAMPLE: Sample = Sample(50_000);
 
 /// What a campaign is read against.
 struct Context<'c> {
@@ -62,6 +67,7 @@ type Groups = BTreeMap<String, Group>;
 struct Group {
     caps: Vec<Cap>,
     limits: Vec<Limit>,
+    conversions: Option<Conversions>,
 }
 
 /// Faulty campaigns are left out, so the result is whole only if no error was noted.
@@ -105,7 +111,11 @@ fn settings(reader: &mut Reader<'_>, fields: Fields<'_>) -> Settings {
         false => Err(format!("write a three-letter code such as `USD`, not `{code}`")),
     };
     let without_id = scalar::choice(&[("skip", CapsWithoutId::Skip), ("serve", CapsWithoutId::Serve)]);
+    let samples = fields.get("sample").and_then(|node| reader.fields(node, &["no_fills", "beacons"]));
+    let mut sample = |key| reader.optional(samples?, key, scalar::millionths(0)).map(Sample);
     Settings {
+        no_fill_sample: sample("no_fills").unwrap_or(DEFAULT_NO_FILL_SAMPLE),
+        beacon_sample: sample("beacons").unwrap_or(Sample::ALL),
         currency: reader.optional(fields, "currency", currency).unwrap_or_else(|| "USD".into()),
         hold_seconds: reader.optional(fields, "hold", scalar::seconds).unwrap_or(DEFAULT_HOLD_SECONDS),
         token_seconds: reader.optional(fields, "token_lifetime", scalar::seconds).unwrap_or(DEFAULT_TOKEN_SECONDS),
@@ -188,6 +198,7 @@ fn groups(
         let group = Group {
             caps: caps::read(reader, fields, scope(&id)),
             limits: limits::read(reader, fields, Owner::advertiser(&id)),
+            conversions: conversions::read(reader, fields),
         };
         groups.insert(id, group);
         Some(())

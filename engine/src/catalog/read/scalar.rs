@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use jiff::{Span, SpanRelativeTo};
 use url::Url;
 
+use crate::money::Money;
 use crate::spelling::suggest_choice;
 use crate::time::SECONDS_PER_DAY;
 
@@ -30,6 +31,17 @@ pub(super) fn number(range: RangeInclusive<u32>) -> impl Fn(&str) -> Result<u32,
     move |text| {
         let number = text.strip_suffix(".0").unwrap_or(text).parse().ok().filter(|number| range.contains(number));
         number.ok_or_else(|| format!("write a whole number from {} to {}, not `{text}`", range.start(), range.end()))
+    }
+}
+
+/// A fraction or a percentage, in millionths.
+pub(super) fn millionths(least: u32) -> impl Fn(&str) -> Result<u32, String> {
+    move |text| {
+        let (number, nanos_each) = text.strip_suffix('%').map_or((text, 1000), |number| (number.trim(), 100_000));
+        let millionths = Money::parse(number).ok().and_then(|rate| rate.nanos().div_ceil(nanos_each).try_into().ok());
+        let from = if least == 0 { "from 0" } else { "above 0 and" };
+        let share = millionths.filter(|millionths| (least..=1_000_000).contains(millionths));
+        share.ok_or_else(|| format!("write a share {from} up to 100%, such as `0.02` or `2%`, not `{text}`"))
     }
 }
 

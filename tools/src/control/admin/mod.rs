@@ -1,5 +1,8 @@
 //! The admin port. Nothing on it answers without the token.
 
+mod delivery;
+mod keys;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,8 +13,8 @@ use adshard_engine::partition::Partition;
 use adshard_net::server::{MAX_BODY_BYTES, MAX_HEAD_BYTES};
 use adshard_net::{ads, ports};
 use adshard_shards::ShardStats;
-use adshard_storage::{CatalogSource, Origin, text};
-use axum::extract::{DefaultBodyLimit, Query, Request, State};
+use adshard_storage::{CatalogSource, Origin, StorageError, text};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -22,13 +25,13 @@ use http::header::{AUTHORIZATION, CONNECTION, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::Control;
-use super::api::{self, Failure, Published, Routing};
+use super::api::{self, CampaignQuery, Failure, PublishQuery, Published, Routing};
 
 const MAX_CONNECTIONS: usize = 128;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,6 +41,11 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
     let routes = Router::new()
         .route(api::SHARDS, get(shards))
         .route(api::REPORT, get(report))
+        .route(api::DELIVERY, get(delivery::list))
+        .route(api::KEYS, get(keys::list))
+        .route(api::ROTATE_KEYS, post(keys::rotate))
+        .route(api::REVOKE_KEY, post(keys::revoke))
+        .route(api::POSTBACK_URL, post(keys::postback_url))
         .route(api::ROUTING, get(routing))
         .route(api::CATALOG, post(publish).layer(DefaultBodyLimit::max(MAX_CATALOG_BYTES)))
         .route(api::EXPLAIN, post(explain).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)));
@@ -65,14 +73,30 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
 struct Refusal(StatusCode, String);
 
 impl Refusal {
-    fn bad_request(cause: impl ToString) -> Refusal {
-        Refusal(StatusCode::BAD_REQUEST, cause.to_string())
+    fn bad_request(cause: impl std::fmt::Display) -> Refusal {
+        Refusal(StatusCode::BAD_REQUEST, format!("{cause:#}"))
     }
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Refusal {
-        Refusal(StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}", error.into()))
+        let error = error.into();
+        let is_callers = matches!(error.downcast_ref(), Some(StorageError::ReportTooLarge | StorageError::Keys(_)));
+        Refusal(
+            if is_callers { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR },
+            format!("{error:#}"),
+        )
+    }
+}
+
+/// A request's query. Unlike axum's, its errors are JSON as all others are.
+struct Params<T>(T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut http::request::Parts, _: &S) -> Result<Params<T>, Refusal> {
+        serde_urlencoded::from_str(parts.uri.query().unwrap_or_default()).map(Params).map_err(Refusal::bad_request)
     }
 }
 
@@ -108,29 +132,26 @@ async fn routing(State(control): State<Arc<Control>>) -> Json<Routing> {
 
 async fn report(
     State(control): State<Arc<Control>>,
-    Query(query): Query<crate::report::Query>,
+    Params(query): Params<crate::report::Query>,
 ) -> Result<Response, Refusal> {
-    spawn_blocking(move || Ok(Json(query.run(&control.folder)?.to_json()).into_response())).await?
-}
-
-#[derive(Deserialize)]
-struct PublishQuery {
-    name: Option<String>,
+    let report = query.check().map_err(Refusal::bad_request)?;
+    spawn_blocking(move || Ok(Json(report.run(&control.folder)?).into_response())).await?
 }
 
 async fn publish(
     State(control): State<Arc<Control>>,
-    Query(query): Query<PublishQuery>,
+    Params(query): Params<PublishQuery>,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Published>), Refusal> {
     // A task of its own: a client that hangs up must not leave a version stored and not served.
     tokio::spawn(async move {
         let catalogs = control.catalogs.clone().lock_owned().await;
+        let outgoing = control.snapshot();
         let (checked, _turn) = spawn_blocking(move || {
             let text = text::read(&body[..], MAX_CATALOG_BYTES).map_err(Refusal::bad_request)?;
             drop(body);
             let source = CatalogSource { name: query.name.unwrap_or_else(|| "catalog.yaml".into()), text };
-            Ok::<_, Refusal>((catalogs.add(&source, Origin::Publish)?, catalogs))
+            Ok::<_, Refusal>((catalogs.add(&source, Origin::Publish, Some(&outgoing))?, catalogs))
         })
         .await??;
         let published = Published { version: checked.value.as_ref().map(|live| live.version), faults: checked.faults };
@@ -144,19 +165,15 @@ async fn publish(
     .await?
 }
 
-#[derive(Deserialize)]
-struct ExplainQuery {
-    campaign: Option<String>,
-}
-
 async fn explain(
     State(control): State<Arc<Control>>,
-    Query(query): Query<ExplainQuery>,
+    Params(query): Params<CampaignQuery>,
     body: Bytes,
 ) -> Result<Json<Explanation>, Refusal> {
     let device = ads::read_request(&body).map_err(Refusal::bad_request)?.device_id;
-    let (user, billing) = control.fleet.inspect(DeviceId::new(&device)).await?;
-    let snapshot = control.live.borrow().snapshot.clone();
+    let (user, billing) =
+        control.fleet.inspect(DeviceId::new(&device).map(|device| control.fleet.user(&device))).await?;
+    let snapshot = control.snapshot();
     spawn_blocking(move || {
         let (request, now) = (ads::read_request(&body)?, SystemTime::now().into());
         let standing = Standing { user, ledger: &control.ledger, billing, now };

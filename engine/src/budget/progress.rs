@@ -1,0 +1,97 @@
+//! Whether a campaign is on pace: what it has delivered, against what its schedule calls for by now.
+
+use serde::{Deserialize, Serialize};
+
+use super::meter::{Measure, Owner, Period};
+use super::{Ledger, Limit, Plan};
+use crate::reason::Reason;
+use crate::snapshot::layout::ArchivedCampaign;
+use crate::time::{Calendar, Second};
+
+/// A campaign is on pace within this share of what is due, or within a few events.
+const TOLERANCE: f64 = 0.05;
+const TOLERATED_EVENTS: f64 = 5.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pace {
+    Paused,
+    NotStarted,
+    /// Without having reached a limit.
+    Ended,
+    /// A budget or goal is reached. A daily one begins again tomorrow.
+    Complete,
+    Ahead,
+    OnPace,
+    Behind,
+    /// None of its own budgets and goals has an end to be on pace for.
+    Unpaced,
+}
+
+pub struct Progress<'s> {
+    pub pace: Pace,
+    /// The one that it is furthest along with, since that one will stop it.
+    pub limit: Option<Gauge<'s>>,
+}
+
+/// Amounts are shares of the limit.
+#[derive(Clone, Copy)]
+pub struct Gauge<'s> {
+    pub limit: &'s Limit,
+    pub delivered: f64,
+    /// By now. `None` if the limit has no end.
+    pub due: Option<f64>,
+    pace: Pace,
+}
+
+impl Progress<'_> {
+    /// What keeps it from serving at all.
+    pub fn stop(&self) -> Option<Reason> {
+        match self.pace {
+            Pace::Paused => Some(Reason::Paused),
+            Pace::NotStarted => Some(Reason::NotStarted),
+            Pace::Ended => Some(Reason::Ended),
+            Pace::Complete => Some(Reason::BudgetReached),
+            Pace::Ahead | Pace::OnPace | Pace::Behind | Pace::Unpaced => None,
+        }
+    }
+}
+
+impl Ledger {
+    pub fn progress<'s>(&self, campaign: &'s ArchivedCampaign, calendar: &Calendar, now: Second) -> Progress<'s> {
+        let lead = |gauge: &Gauge<'_>| (gauge.pace == Pace::Complete, gauge.due.map(|due| gauge.delivered - due));
+        let gauges = campaign.limits().iter().map(|limit| self.gauge(campaign, limit, calendar, now));
+        let limit = gauges.max_by(|a, b| lead(a).partial_cmp(&lead(b)).unwrap_or(std::cmp::Ordering::Equal));
+        let pace = match limit.map_or(Pace::Unpaced, |gauge| gauge.pace) {
+            Pace::Complete => Pace::Complete,
+            _ if now >= campaign.schedule.end.get() => Pace::Ended,
+            _ if campaign.paused => Pace::Paused,
+            _ if now < campaign.schedule.start.get() => Pace::NotStarted,
+            pace => pace,
+        };
+        Progress { pace, limit }
+    }
+
+    fn gauge<'s>(&self, campaign: &ArchivedCampaign, limit: &'s Limit, calendar: &Calendar, now: Second) -> Gauge<'s> {
+        let day = calendar.moment(now).day();
+        let (billed, step) = (self.read(limit.meter().on(day)).0, limit.meter().step(campaign.price.to_native()));
+        let plan = Plan::new(campaign, calendar);
+        let due = plan.paces(limit).then(|| {
+            // A flight that has no start began with its first impression. Until that comes, a day of it is overdue.
+            let impressions = Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Total);
+            let (start, today) = (campaign.schedule.start.get(), calendar.end_of_days(now, 0));
+            let start = if start > Second(0) { start } else { self.read(impressions.on(day)).1.unwrap_or(today) };
+            plan.share_due(&self.shape, limit, if limit.meter().is_daily() { start.max(today) } else { start }, now)
+        });
+        let whole = limit.amount().max(1) as f64;
+        let (delivered, events) = (billed as f64 / whole, TOLERATED_EVENTS * step as f64 / whole);
+        let pace = match due {
+            _ if billed + u128::from(step) > limit.amount() => Pace::Complete,
+            None => Pace::Unpaced,
+            Some(due) if (delivered - due).abs() <= (due * TOLERANCE).max(events) => Pace::OnPace,
+            Some(due) if delivered < due => Pace::Behind,
+            Some(_) => Pace::Ahead,
+        };
+        Gauge { limit, delivered, due, pace }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a shard writes to its log: decisions and beacons. No one waits for these, and nothing is billed from them.
+//!
+//! In this file, the order of variants and of fields is the stored format.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::device::{User, UserKey};
+use crate::event::{AdId, Beacon, PackedLabels};
+use crate::reason::Reason;
+use crate::request::{AdRequest, RequestAttribute, SlotRequest};
+use crate::sample::Sample;
+use crate::time::Moment;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "one is built on the stack for each decision, and never kept")]
+pub enum LogEntry<'a> {
+    #[serde(borrow)]
+    Decision(LoggedDecision<'a>),
+    Beacon(LoggedBeacon<'a>),
+}
+
+impl<'a> LogEntry<'a> {
+    pub fn decision(self) -> Option<LoggedDecision<'a>> {
+        if let LogEntry::Decision(decision) = self { Some(decision) } else { None }
+    }
+}
+
+/// A name and its values, as the request wrote them.
+pub type LoggedAttribute<'a> = (&'a str, Cow<'a, [Cow<'a, str>]>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoggedDecision<'a> {
+    pub at: Moment,
+    #[serde(with = "serde_bytes")]
+    pub request_id: [u8; 16],
+    pub catalog_version: u32,
+    /// That of its first ad, whether it had one or not. The others have the next serials.
+    pub first_ad: AdId,
+    pub user: Option<UserKey>,
+    /// The share of such decisions that were logged.
+    pub sample: Sample,
+    /// Only those that the catalog knew and could read.
+    #[serde(borrow)]
+    pub attributes: SmallVec<[LoggedAttribute<'a>; 12]>,
+    /// Only those that the catalog knew.
+    pub slots: SmallVec<[LoggedSlot<'a>; 1]>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoggedSlot<'a> {
+    pub id: &'a str,
+    pub count: u32,
+    pub no_fill: Option<Reason>,
+    /// Without slot and cohort.
+    pub ads: SmallVec<[PackedLabels<'a>; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LoggedBeacon<'a> {
+    pub at: Moment,
+    pub beacon: Beacon,
+    pub ad: AdId,
+    pub user: Option<UserKey>,
+    pub sample: Sample,
+    #[serde(borrow)]
+    pub labels: PackedLabels<'a>,
+}
+
+impl<'a> LoggedDecision<'a> {
+    pub fn user(&self) -> Option<User> {
+        self.user.map(|key| User { partition: self.first_ad.partition, key })
+    }
+
+    /// A request that resolves as the logged one did. It has no device ID.
+    pub fn request(&self) -> AdRequest<'a> {
+        let mut request = AdRequest::default();
+        for (name, values) in &self.attributes {
+            let first = request.values.len();
+            request.values.extend(values.iter().cloned());
+            request
+                .attributes
+                .push(RequestAttribute { name: (*name).into(), values: Some(first..request.values.len()) });
+        }
+        request.slots.extend(self.slots.iter().map(|slot| SlotRequest { id: slot.id.into(), count: slot.count }));
+        request
+    }
+}

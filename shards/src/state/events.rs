@@ -1,0 +1,71 @@
+//! Counts and bills impressions and clicks, each once.
+
+use adshard_engine::attribution::Touch;
+use adshard_engine::decision::Billing;
+use adshard_engine::event::{CLICK_ID_PLACE, Claims, Entry, Event, EventKind, Keyring, Purpose, Token};
+use adshard_engine::partition::Partition;
+use adshard_engine::time::Second;
+use adshard_net::postback;
+use adshard_net::server::Reply;
+use http::StatusCode;
+use rand::rngs::StdRng;
+
+use super::{Answer, State};
+
+pub(super) const FORGED: &str = "this URL was altered, or is not from this server";
+
+impl State {
+    pub(super) fn count(&mut self, kind: EventKind, partition: Partition, token: &str, now: Second) -> Answer {
+        let ([opened, spare], keys) = (&mut self.tokens, &self.setup.secrets.keyring);
+        let bytes = opened.open(keys, Purpose::Event(kind, partition), token);
+        let Some(claims) = bytes.and_then(|bytes| Claims::read(partition, bytes)) else {
+            self.counters.forged_events += 1;
+            return Answer::bad_request(FORGED);
+        };
+        let Claims { ad, expires, held_until, user, caps, labels, price, limits, served, window_seconds, .. } = claims;
+        let reply = match kind {
+            EventKind::Click => redirect(&claims, now, spare, keys, &mut self.rng),
+            EventKind::Impression if now < expires => Reply::NoContent,
+            EventKind::Impression => Reply::error(StatusCode::GONE, "this impression URL has expired"),
+        };
+        if now >= expires {
+            self.counters.expired_events += 1;
+            return Answer::Now(reply);
+        }
+        if self.batches.billing() == Billing::Stopped {
+            self.counters.refused_events += 1;
+            return Answer::Now(Answer::settled(reply, false));
+        }
+        if !self.counts.see(ad, kind, expires) {
+            self.counters.repeated_events += 1;
+            // The first may still be on its way to the disk.
+            return Answer::Committed(self.batches.commit(), reply);
+        }
+
+        let (root, calendar) = (self.live.snapshot.root(), self.live.snapshot.calendar());
+        let (at, caps) = (calendar.moment(now), bytemuck::cast_slice(caps));
+        let mut event =
+            Event { ad, kind, at, labels, price, is_billed: false, expires, held_until, user, caps, window_seconds };
+        let limit_of = |owner, meter| self.live.retired.in_force(root, owner, meter, limits);
+        event.is_billed = self.wallet.bill(&event.charge(), now, limit_of);
+        self.wallet.release(limits, served, held_until, now);
+        self.counters.count(&event, self.counts.confirm(&event, calendar));
+        self.batches.append(&Entry::Event(event));
+        Answer::Committed(self.batches.commit(), reply)
+    }
+}
+
+/// To the landing page, with an ID for the click if it has a place for one. An expired click gets an empty one.
+fn redirect(claims: &Claims<'_>, now: Second, token: &mut Token, keys: &Keyring, rng: &mut StdRng) -> Reply {
+    let Some((before, after)) = claims.redirect.split_once(CLICK_ID_PLACE) else {
+        return Reply::redirect(claims.redirect.as_bytes());
+    };
+    let (mut url, partition) = (before.as_bytes().to_vec(), claims.ad.partition);
+    if now < claims.expires {
+        let touch = Touch::new(claims.ad, claims.labels, now, claims.window_seconds);
+        postback::write_click_id_up_to_token(&mut url, partition);
+        token.seal(keys, Purpose::ClickId(partition), |bytes| touch.write(bytes), rng, &mut url);
+    }
+    url.extend_from_slice(after.as_bytes());
+    Reply::redirect(&url)
+}

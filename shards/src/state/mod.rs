@@ -1,0 +1,209 @@
+//! All that one shard owns, and what a request does to it.
+//!
+//! There is no socket, disk or clock here. A shard's loop and the simulator both drive it: they hand it jobs and the
+//! time, and carry its batches to the journal.
+
+mod ads;
+mod batches;
+mod beacons;
+mod conversions;
+mod events;
+mod job;
+mod tally;
+
+use std::sync::Arc;
+
+use adshard_engine::budget::{Ledger, RetiredLimits, Wallet};
+use adshard_engine::counts::Counts;
+use adshard_engine::decision::Decider;
+use adshard_engine::device::User;
+use adshard_engine::event::{Entry, Epoch, Keyring, Token};
+use adshard_engine::frequency::Record;
+use adshard_engine::log::LogEntry;
+use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
+use adshard_engine::snapshot::Snapshot;
+use adshard_engine::time::Second;
+use adshard_net::event_url::{self, Kind};
+use adshard_storage::journal::Batch;
+use adshard_storage::{History, Secrets, StorageError, encode};
+use rand::rngs::StdRng;
+
+pub use ads::UrlBase;
+pub use batches::{BatchNumber, Batches, SegmentLimits};
+pub use job::{Answer, Elsewhere, Job};
+
+use crate::stats::Counters;
+use tally::Tally;
+
+const SWEPT_POCKETS: usize = 1024;
+
+/// The catalog version that is being served.
+#[derive(Clone)]
+pub struct Live {
+    pub version: u32,
+    pub snapshot: Arc<Snapshot>,
+    pub retired: Arc<RetiredLimits>,
+}
+
+/// What every shard of a server starts from.
+#[derive(Clone)]
+pub struct Setup {
+    pub table: PartitionTable,
+    pub epoch: Epoch,
+    pub secrets: Secrets,
+    pub url_base: UrlBase,
+    pub user_bytes: usize,
+    pub shards: usize,
+    pub segments: SegmentLimits,
+}
+
+/// Entries for the log.
+#[derive(Default)]
+pub struct LogBatch {
+    pub bytes: Vec<u8>,
+    pub entries: u64,
+}
+
+impl LogBatch {
+    #[inline]
+    fn append(&mut self, entry: &LogEntry<'_>) {
+        encode(entry, &mut self.bytes);
+        self.entries += 1;
+    }
+}
+
+pub struct State {
+    id: ShardId,
+    setup: Setup,
+    pub(crate) owned: Vec<Partition>,
+    live: Live,
+    pub counters: Counters,
+    pub(crate) counts: Counts,
+    ledger: Arc<Ledger>,
+    wallet: Wallet,
+    tally: Tally,
+    pub batches: Batches,
+    /// Whoever drives the state takes this away, now and then.
+    pub log: LogBatch,
+    /// How many beacons came in this second.
+    beacons: (Second, u32),
+    /// By partition.
+    next_serials: Vec<u64>,
+    rng: StdRng,
+    decider: Decider,
+    record: Record,
+    /// Two, since a click's ID is sealed from its open token.
+    tokens: [Token; 2],
+    labels: Vec<u8>,
+}
+
+impl State {
+    /// With all that `history` has for the shard's partitions.
+    pub fn restore(
+        id: ShardId,
+        setup: Setup,
+        live: Live,
+        history: &History,
+        rng: StdRng,
+    ) -> Result<State, StorageError> {
+        let (owned, mut counts) = (Vec::from_iter(setup.table.owned_by(id)), Counts::default());
+        owned.iter().try_for_each(|&partition| history.restore(partition, &mut counts, live.snapshot.calendar()))?;
+        counts.set_limit(setup.user_bytes);
+        Ok(State {
+            id,
+            owned,
+            live,
+            counters: Counters::default(),
+            counts,
+            ledger: history.ledger.clone(),
+            wallet: Wallet::new(history.ledger.clone(), setup.shards),
+            tally: Tally::default(),
+            batches: Batches::new(setup.segments),
+            log: LogBatch::default(),
+            beacons: (Second(0), 0),
+            next_serials: vec![0; PARTITIONS],
+            rng,
+            decider: Decider::default(),
+            record: Record::default(),
+            tokens: Default::default(),
+            labels: Vec::new(),
+            setup,
+        })
+    }
+
+    pub fn version(&self) -> u32 {
+        self.live.version
+    }
+
+    pub fn switch_to(&mut self, live: Live) {
+        self.write_tally();
+        self.live = live;
+        self.wallet.return_leases();
+    }
+
+    pub fn set_keys(&mut self, keyring: Keyring) {
+        self.setup.secrets.keyring = keyring;
+    }
+
+    #[inline]
+    pub fn run(&mut self, job: &Job, now: Second) -> Result<Answer, Elsewhere> {
+        match *job {
+            Job::Ads { ref body, local_ip } => self.serve(body, local_ip, now),
+            Job::Event { kind: Kind::Event(kind), partition, ref uri } => {
+                self.expect_owned(partition)?;
+                Ok(self.count(kind, partition, event_url::read_token(uri.query()), now))
+            }
+            Job::Event { kind: Kind::Beacon(beacon), partition, ref uri } => {
+                Ok(self.take_beacon(beacon, partition, event_url::read_token(uri.query()), now))
+            }
+            Job::Beacons { ref body } => Ok(self.take_beacons(body, now)),
+            Job::Conversion(ref request) => self.convert(request.0.query(), &request.1, now),
+        }
+    }
+
+    fn expect_owned(&self, partition: Partition) -> Result<(), Elsewhere> {
+        let owner = self.setup.table.owner(partition);
+        if owner == self.id { Ok(()) } else { Err(Elsewhere(owner)) }
+    }
+
+    fn write_tally(&mut self) {
+        self.tally.write(&self.live.snapshot, &mut self.batches);
+    }
+
+    /// The next batch for the journal, if one is due. Tell `batches` how writing it goes.
+    pub fn take_batch(&mut self, now: Second) -> Option<Batch> {
+        self.batches.is_due().then(|| {
+            self.write_tally();
+            self.batches.take(now)
+        })
+    }
+
+    /// Call this a few times a second. It makes what no one waits for due.
+    pub fn flush(&mut self, now: Second) {
+        self.write_tally();
+        self.batches.commit();
+        self.batches.watch(now);
+    }
+
+    /// Journals every hold for the next start, and returns the last batch. No job may come after this.
+    pub fn stop(&mut self, now: Second) -> BatchNumber {
+        self.write_tally();
+        self.counts.for_each_hold(now, |entry| self.batches.append_in_parts(entry));
+        let inherited = if self.id == ShardId(0) { self.ledger.take_inherited(now) } else { Vec::new() };
+        let holds = self.wallet.holds(now).chain(inherited);
+        holds.for_each(|hold| self.batches.append_in_parts(&Entry::BudgetHold(hold)));
+        self.batches.close()
+    }
+
+    pub(crate) fn record_of(&self, user: User, now: Second) -> Record {
+        let mut record = Record::default();
+        self.counts.users.load(user, now, &mut record);
+        record
+    }
+
+    /// Reclaims a little of what has expired, and returns whether much more is waiting.
+    pub fn sweep(&mut self, now: Second) -> bool {
+        self.wallet.sweep(now, SWEPT_POCKETS);
+        self.counts.sweep(now)
+    }
+}
