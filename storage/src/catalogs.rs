@@ -174,9 +174,10 @@ impl CatalogStore {
         Ok(limits.iter().copied().collect())
     }
 
-    /// An epoch that was never handed out. It follows the clock too, so that holds even after restoring a backup.
+    /// An epoch that was never handed out.
     pub fn next_epoch(&self, now: Second) -> Result<Epoch> {
-        let query = "UPDATE epoch SET last = max(last + 1, ?) RETURNING last";
-        self.database.query_one(query, [now.0], |row| row.get(0).map(Epoch)).about(&self.path)
+        let last = self.database.query_one("SELECT last FROM epoch", (), |row| row.get(0).map(Epoch));
+        let next = last.about(&self.path)?.next(now);
+        self.database.execute("UPDATE epoch SET last = ?", [next.0]).about(&self.path).map(|_| next)
     }
 }

@@ -95,13 +95,16 @@ impl DataFolder {
     }
 
     /// Creates the folder, or clears it of what the last server left behind that is no longer true, or never was.
-    pub(crate) fn prepare(&self) -> Result<()> {
+    pub fn prepare(&self) -> Result<()> {
         self.create()?;
         let names = self.names()?;
         names
             .iter()
             .filter(|name| name.starts_with(UNFINISHED_PREFIX) || *name == ADDRESSES.0)
-            .try_for_each(|name| self.remove(name))
+            .try_for_each(|name| self.remove(name))?;
+        // A server that was killed may have replaced a file without syncing the folder. If this one then deleted the
+        // segments that a new checkpoint covers, a power cut could bring the old checkpoint back.
+        self.disk.sync_folder(&self.path).about(&self.path)
     }
 
     /// For commands that only read.

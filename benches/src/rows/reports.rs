@@ -102,11 +102,9 @@ fn fill(folder: &DataFolder, seed: u64) -> Result<()> {
             let (slot, cohort) =
                 (&slots[(campaign + rng.random_range(0..3)) % 20], cohorts[region * 4 + os].as_bytes());
             let user = DeviceId::new(&format!("u{user}")).context("it is an ID")?.user(&Salt([0; 16]));
-            let of_slot = PackedLabels::join(PackedLabels::NO_CREATIVE, slot, cohort, &mut labels);
-            encode(&Entry::Tally { at, labels: of_slot, metric: Metric::Filled, count: 1 }, &mut entries);
             let labels =
                 PackedLabels::join(&creatives[campaign * 2 + rng.random_range(0..2)], slot, cohort, &mut labels);
-            encode(&Entry::Tally { at, labels, metric: Metric::Served, count: 1 }, &mut entries);
+            encode(&Entry::Tally { at, labels, metric: Metric::Filled, count: 1 }, &mut entries);
             serials[user.partition.index()] += 1;
             let event = Event {
                 ad: AdId { partition: user.partition, epoch: Epoch(1), serial: serials[user.partition.index()] },

@@ -13,7 +13,7 @@ pub use funnel::Funnels;
 pub use resolve::Warnings;
 
 use crate::budget::{Funds, Limit};
-use crate::event::{Cohort, EventKind, PackedLabels};
+use crate::event::{Cohort, Epoch, EventKind, PackedLabels};
 use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
 use crate::log::{LoggedAttribute, LoggedSlot};
@@ -134,9 +134,16 @@ pub struct Decider {
     terms: Vec<Term>,
     search: Scratch,
     ties: Vec<u32>,
+    first_hold: Second,
 }
 
 impl Decider {
+    /// An event ends any hold that lapses in the same second as its own. If a crash lost its own, that must not be a
+    /// later server's. So holds run from the second that the epoch is named after, which no earlier one reached.
+    pub fn for_epoch(epoch: Epoch) -> Decider {
+        Decider { first_hold: Second(epoch.0), ..Decider::default() }
+    }
+
     /// Fills the request's slots in order, and reserves the ads' caps and budgets.
     pub fn decide<'s>(
         &mut self,
@@ -145,6 +152,7 @@ impl Decider {
         rng: &mut impl Rng,
     ) -> Decision<'s> {
         let mut page = Page::new(snapshot, circumstances);
+        page.first_hold = self.first_hold;
         let mut outcomes = SmallVec::new();
         for (requested, wanted) in slots.iter().enumerate() {
             if let Some(slot) = resolve::slot(page.root, wanted, &mut warnings) {

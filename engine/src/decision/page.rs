@@ -16,6 +16,8 @@ use crate::time::{Calendar, Moment, Second};
 
 /// No response has more ads than this, whatever its slots allow.
 const MAX_ADS: usize = 256;
+/// So that setting the clock back does not prolong holds by much.
+const MAX_HOLD_DELAY_SECONDS: u32 = 60;
 
 pub(super) struct Page<'s, 'u> {
     pub root: &'s ArchivedRoot,
@@ -23,6 +25,8 @@ pub(super) struct Page<'s, 'u> {
     /// Sponsorships that could have filled the slot in hand, and whose share the request was not in.
     pub outside_share: SmallVec<[u32; 2]>,
     pub user: Option<&'u mut Record>,
+    /// See [`Decider::for_epoch`](super::Decider::for_epoch).
+    pub first_hold: Second,
     calendar: &'s Calendar,
     funds: &'u mut dyn Funds,
     billing: Billing,
@@ -65,6 +69,7 @@ impl<'s, 'u> Page<'s, 'u> {
             ads: SmallVec::new(),
             outside_share: SmallVec::new(),
             user,
+            first_hold: Second(0),
             calendar,
             funds,
             billing,
@@ -75,7 +80,8 @@ impl<'s, 'u> Page<'s, 'u> {
 
     pub(super) fn held_until(&self) -> Second {
         // One more, because `now` may be the very end of its second.
-        self.now.second.plus(self.root.settings.hold_seconds.to_native() + 1)
+        let from = self.first_hold.clamp(self.now.second, self.now.second.plus(MAX_HOLD_DELAY_SECONDS));
+        from.plus(self.root.settings.hold_seconds.to_native() + 1)
     }
 
     /// How many of the `wanted` ads the slot may still take. Naming a slot twice does not double its limit.

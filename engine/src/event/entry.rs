@@ -35,10 +35,12 @@ pub enum Entry<'a> {
 /// What reports add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Metric {
-    /// Requests for a slot that got an ad, and those that did not. They have no campaign.
+    /// Ads that were first in their slots, so also the requests for a slot that were filled.
     Filled,
+    /// The other ads that were served.
+    FurtherAds,
+    /// Requests for a slot that got no ad. They have no campaign.
     NoFill(Reason),
-    Served,
     /// Billed or not.
     Impressions,
     Clicks,

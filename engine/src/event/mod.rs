@@ -17,6 +17,7 @@ pub use seen::SeenEvents;
 pub use token::{Keyring, Purpose, SealingKey, Token};
 
 use crate::partition::Partition;
+use crate::time::Second;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum EventKind {
@@ -46,6 +47,13 @@ impl EventKind {
 /// One owner's tenure of a partition. No epoch is used twice, so serial numbers can start again in each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Epoch(pub u32);
+
+impl Epoch {
+    /// It is named after a second that is still to come, so it is new even after a backup was restored.
+    pub fn next(self, now: Second) -> Epoch {
+        Epoch(self.0.max(now.0) + 1)
+    }
+}
 
 /// Names one served ad. With an [`EventKind`] it names an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

@@ -1,6 +1,8 @@
 //! Frequency caps: windows, scopes, holds and memory.
 
+use adshard_engine::decision::Decider;
 use adshard_engine::device::{DeviceId, Salt};
+use adshard_engine::event::Epoch;
 use adshard_engine::event::EventKind::{Click, Impression};
 use adshard_engine::frequency::{Cap, Confirmation, Record, Scope, Users, Window};
 use adshard_engine::time::{Calendar, Second};
@@ -208,4 +210,14 @@ fn under_pressure_expired_users_go_as_fast_as_new_ones_come() {
         users.store(user, &record);
         users.keep_up(now);
     }
+}
+
+#[test]
+fn an_impression_whose_hold_a_crash_lost_does_not_end_a_hold_made_in_the_same_second() {
+    let mut world = World::new("", &[("c", "caps: {impressions: 2, per: day}")]);
+    let before = world.serve("a").remove(0);
+    (world.users, world.decider) = (Users::new(1 << 20), Decider::for_epoch(Epoch(0).next(world.now)));
+    assert_eq!(world.serve("a").len(), 1);
+    world.fire(&before, Impression);
+    assert_eq!(world.serve("a").len(), 0);
 }

@@ -80,7 +80,7 @@ pub(crate) struct World {
     /// Why each slot of the last request got no ad.
     pub no_fills: Vec<Option<Reason>>,
     retired: RetiredLimits,
-    decider: Decider,
+    pub decider: Decider,
     rng: StdRng,
 }
 

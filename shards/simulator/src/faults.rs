@@ -108,7 +108,7 @@ impl Simulation {
         let (folder, lifetime) =
             (DataFolder::on(Arc::new(disk.clone()), "data"), ["5m", "48h", "48h"][rng.random_range(0..3)]);
         let versions = [live(&catalog(false, lifetime))?, Live { version: 2, ..live(&catalog(true, lifetime))? }];
-        let (epoch, clients) = (Epoch(1), Clients::new(&mut rng)?);
+        let (epoch, clients) = (Epoch(0).next(START), Clients::new(&mut rng)?);
         let server = Server::start(&folder, &versions[0], &plan(epoch, &mut rng), &mut rng)?;
         let (published, messages, waiting, steps) = Default::default();
         Ok(Simulation {
@@ -263,7 +263,7 @@ impl Simulation {
             platter.is_dead = false;
             let faults = platter.faults;
             drop(platter);
-            self.epoch.0 += 1;
+            self.epoch = self.epoch.next(self.now);
             let plan = plan(self.epoch, &mut self.rng);
             self.note(format_args!("power cut: {is_power_cut}; starting {} shards with {faults:?}", plan.shards));
             match Server::start(&self.folder, &self.versions[self.published], &plan, &mut self.rng) {
@@ -297,7 +297,7 @@ impl Simulation {
         self.note(format_args!("the disk is sound for good"));
         self.server.shards.iter_mut().for_each(|shard| (0..3).for_each(|_| shard.commit(self.now)));
         self.settle(self.clients.retries())?;
-        self.now = self.now.plus(HOLD_SECONDS + 1);
+        self.now = self.now.plus(3 * HOLD_SECONDS);
         self.server.shards.iter_mut().for_each(|shard| _ = shard.state.sweep(self.now));
         for _ in 0..SMALL_GOAL {
             self.settle(vec![Call::Ask { user: 0, slot: "small" }])?;

@@ -68,7 +68,7 @@ impl Report {
     /// Only once the server has stopped.
     pub(crate) fn check_served(&self, clients: &Clients) -> Result<()> {
         let (reported, served) =
-            (self.0.iter().map(|group| group.totals.get(Metric::Served)).sum::<u128>(), clients.ads.len() as u128);
+            (self.0.iter().map(|group| group.totals.served()).sum::<u128>(), clients.ads.len() as u128);
         ensure!(
             reported == served || reported < served && clients.has_crashed,
             "{served} ads were served, and {reported} reported"

@@ -60,7 +60,7 @@ pub(crate) fn job(path: &str, body: String) -> Result<Job> {
 impl Server {
     pub(crate) fn start(folder: &DataFolder, live: &Live, plan: &Plan, rng: &mut StdRng) -> Result<Server> {
         let journal = Journal::of(folder);
-        journal.recover()?;
+        folder.prepare().and_then(|()| journal.recover())?;
         let (history, archive) = (History::load(folder)?, Archive::open(folder, plan.retention)?);
         let setup = Setup {
             table: PartitionTable::new(plan.shards),

@@ -123,7 +123,7 @@ impl State {
             beacons: (Second(0), 0),
             next_serials: vec![0; PARTITIONS],
             rng,
-            decider: Decider::default(),
+            decider: Decider::for_epoch(setup.epoch),
             record: Record::default(),
             tokens: Default::default(),
             labels: Vec::new(),

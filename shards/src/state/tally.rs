@@ -14,8 +14,8 @@ const MAX_COUNTS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Counted {
-    Request { slot: u32, no_fill: Option<Reason> },
-    Served(AdPlace),
+    NoFill(u32, Reason),
+    Served(AdPlace, Metric),
 }
 
 #[derive(Default)]
@@ -45,9 +45,13 @@ impl Tally {
 
     #[inline]
     pub(super) fn count(&mut self, decision: &Decision<'_>, cohort: CohortId) {
-        let requests = decision.slots.iter().map(|slot| Counted::Request { slot: slot.slot, no_fill: slot.no_fill });
-        let served = decision.ads.iter().map(|ad| Counted::Served(ad.place));
-        requests.chain(served).for_each(|counted| *self.counts.entry((counted, cohort)).or_default() += 1);
+        let mut add = |counted| *self.counts.entry((counted, cohort)).or_default() += 1;
+        decision.slots.iter().filter_map(|slot| Some(Counted::NoFill(slot.slot, slot.no_fill?))).for_each(&mut add);
+        let mut last = None;
+        for ad in &decision.ads {
+            let is_first = last.replace(ad.requested) != Some(ad.requested);
+            add(Counted::Served(ad.place, if is_first { Metric::Filled } else { Metric::FurtherAds }));
+        }
     }
 
     pub(super) fn count_beacon(&mut self, labels: PackedLabels<'_>, beacon: Beacon, weight: u64) {
@@ -70,11 +74,11 @@ impl Tally {
         for ((counted, cohort), count) in self.counts.drain() {
             let (cohort, buffer) = (self.cohorts.packed(cohort), &mut self.labels);
             match counted {
-                Counted::Served(place) => write(place.labels(root, cohort, buffer), Metric::Served, count),
-                Counted::Request { slot, no_fill } => {
+                Counted::Served(place, metric) => write(place.labels(root, cohort, buffer), metric, count),
+                Counted::NoFill(slot, reason) => {
                     let labels =
                         PackedLabels::join(PackedLabels::NO_CREATIVE, &root.slots[slot as usize].id, cohort, buffer);
-                    write(labels, no_fill.map_or(Metric::Filled, Metric::NoFill), count);
+                    write(labels, Metric::NoFill(reason), count);
                 }
             }
         }

@@ -29,6 +29,10 @@ impl Totals {
         self.amounts.iter().copied()
     }
 
+    pub fn served(&self) -> u128 {
+        self.get(Metric::Filled) + self.get(Metric::FurtherAds)
+    }
+
     /// How often slots were asked for.
     pub fn requests(&self) -> u128 {
         self.iter().filter(|(metric, _)| matches!(metric, Metric::Filled | Metric::NoFill(_))).map(|(_, n)| n).sum()

@@ -83,6 +83,9 @@ See why each campaign does or does not serve:
 See the money:
   {adshard} report --data {data} --by campaign
 
+See which campaigns are on pace, and what holds them back:
+  {adshard} delivery --data {data}
+
 Watch the shards:
   {adshard} shard list --data {data}
 

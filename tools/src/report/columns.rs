@@ -31,7 +31,7 @@ const fn of_requests(name: &'static str, value: fn(&Group) -> Value) -> Column {
 pub(super) static COLUMNS: [Column; 19] = [
     of_requests("requests", |group| number(group.totals.requests())),
     of_requests("fill_rate", |group| ratio(group.totals.get(Metric::Filled), group.totals.requests())),
-    main("served", |group| count(group, Metric::Served)),
+    main("served", |group| number(group.totals.served())),
     main("impressions", |group| count(group, Metric::Impressions)),
     main("clicks", |group| count(group, Metric::Clicks)),
     main("ctr", |group| ratio(group.totals.get(Metric::Clicks), group.totals.get(Metric::Impressions))),

@@ -96,6 +96,18 @@ fn requests_and_ads_without_an_event_reach_the_report_by_themselves() {
 }
 
 #[test]
+fn a_slot_with_two_ads_is_one_filled_request() {
+    let server = Server::start(&[("one", ""), ("two", "")], "");
+    server.connect().ask(r#"{"slots": [{"id": "top", "count": 3}, {"id": "top"}]}"#);
+    let slot = server.stop().json("report --data data --by slot --columns requests,fill_rate,served,no_fill_reasons");
+    let reasons = json!({"already_in_response": 1});
+    assert_eq!(
+        slot,
+        json!([{"slot": "top", "requests": 2, "fill_rate": 0.5, "served": 2, "no_fill_reasons": reasons}])
+    );
+}
+
+#[test]
 fn the_currency_cannot_change_under_money_that_was_billed() {
     let server = Server::start(&[("sale", "")], "");
     server.folder.write("euro.yaml", catalog(&[("sale", "")]) + "currency: EUR");
