@@ -1,7 +1,7 @@
 //! The release binary, serving a generated catalog.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use adshard_shards::{Counters, ShardStats};
@@ -13,7 +13,8 @@ use crate::process::{Cpus, Process, output_of};
 
 pub(crate) struct Server {
     pub process: Process,
-    command: Command,
+    cpus: Cpus,
+    shards: usize,
     folder: TempDir,
 }
 
@@ -21,28 +22,44 @@ pub(crate) fn binary() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name("adshard"))
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Checkpoints {
+    /// That is more than usual, and no round can escape paying for one.
+    EverySegment,
+    Usual,
+}
+
+fn launch(folder: &Path, cpus: Cpus, shards: usize, checkpoints: Checkpoints) -> Result<Process> {
+    let mut command = cpus.command(binary()?)?;
+    command.current_dir(folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
+    command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
+    command.args(["--user-memory", "4GiB"]);
+    if let Checkpoints::EverySegment = checkpoints {
+        command.args(["--journal-retention", "1ms"]);
+    }
+    Process::start(&mut command, || folder.join("server.json").exists())
+}
+
 impl Server {
     pub(crate) fn start(catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("catalog.json"), catalog)?;
-        let mut command = cpus.command(binary()?)?;
-        command.current_dir(&folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
-        command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
-        // Each segment then causes a checkpoint. That is more than usual, and no round can escape paying for one.
-        command.args(["--journal-retention", "1ms", "--user-memory", "4GiB"]);
-        let process = Process::start(&mut command, || folder.path().join("server.json").exists())?;
-        let server = Server { process, command, folder };
+        let process = launch(folder.path(), cpus, shards, Checkpoints::EverySegment)?;
+        let server = Server { process, cpus, shards, folder };
         ensure!(server.shards()?.iter().all(|shard| shard.io == "io_uring"), "the kernel refused the tuned ring");
         Ok(server)
     }
 
     /// Kills the server, and starts it again after `meanwhile`.
-    pub(crate) fn while_killed(&mut self, meanwhile: impl FnOnce(&DataFolder) -> Result<()>) -> Result<()> {
-        let addresses = self.folder.path().join("server.json");
+    pub(crate) fn while_killed(
+        &mut self,
+        checkpoints: Checkpoints,
+        meanwhile: impl FnOnce(&DataFolder) -> Result<()>,
+    ) -> Result<()> {
         self.process.kill();
-        std::fs::remove_file(&addresses)?;
+        std::fs::remove_file(self.folder.path().join("server.json"))?;
         meanwhile(&DataFolder::at(self.folder.path()))?;
-        self.process = Process::start(&mut self.command, || addresses.exists())?;
+        self.process = launch(self.folder.path(), self.cpus, self.shards, checkpoints)?;
         Ok(())
     }
 

@@ -24,7 +24,7 @@ pub struct Counts {
     swept_partition: usize,
 }
 
-/// Without a memory limit, since what is restored must not be forgotten. Set one before serving.
+/// Without a memory limit, since what is restored must not be forgotten. Set them before serving.
 impl Default for Counts {
     fn default() -> Counts {
         let seen = (0..PARTITIONS).map(|_| SeenEvents::default()).collect();
@@ -38,12 +38,6 @@ fn forgettable(now: Second) -> Second {
 }
 
 impl Counts {
-    /// Frequency records get this much, and attribution as much again.
-    pub fn set_limit(&mut self, max_bytes: usize) {
-        self.users.set_limit(max_bytes);
-        self.attribution.set_limit(max_bytes);
-    }
-
     /// Returns whether the event is new, and remembers it.
     pub fn see(&mut self, ad: AdId, kind: EventKind, expires: Second) -> bool {
         self.seen[ad.partition.index()].insert(ad, kind, expires)

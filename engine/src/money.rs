@@ -22,6 +22,12 @@ impl Money {
         self.0
     }
 
+    /// For amounts that a program has worked out in floating point.
+    pub fn parse_rounded(text: &str) -> Result<Money, String> {
+        let rounded = text.parse::<Decimal>().map(|amount| amount.round_dp(MAX_WRITTEN_DECIMALS).to_string());
+        Money::parse(rounded.as_deref().unwrap_or(text))
+    }
+
     /// Reads a decimal as it is written in a catalog. The error says how to write it instead.
     pub fn parse(text: &str) -> Result<Money, String> {
         let exact = if text.contains(['e', 'E']) { Decimal::from_scientific } else { Decimal::from_str_exact };

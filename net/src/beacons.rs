@@ -28,6 +28,8 @@ pub struct Sent<'a> {
 #[derive(Default, Serialize)]
 pub struct Receipt {
     pub accepted: usize,
+    /// Under load.
+    pub dropped: usize,
     /// Their positions in the batch.
     pub rejected: Vec<usize>,
 }

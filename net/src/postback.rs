@@ -69,17 +69,17 @@ impl<'a> Postback<'a> {
             return Err(format!("`id` may have {MAX_ID_BYTES} bytes, and `device_id` {MAX_DEVICE_ID_BYTES}"));
         }
         if !value.is_empty() {
-            postback.value = Money::parse(&value).map_err(|cause| format!("`value`: {cause}"))?;
+            postback.value = Money::parse_rounded(&value).map_err(|cause| format!("`value`: {cause}"))?;
         }
         Ok(postback)
     }
 
-    /// `None` if the click's ID is not shaped as ours are.
+    /// `None` if there is only a click's ID, and that is not shaped as ours are.
     pub fn trace(&self) -> Option<Trace<'_>> {
-        if self.click_id.is_empty() {
-            return Some(DeviceId::new(&self.device_id).map_or(Trace::Nothing, Trace::Device));
-        }
-        let (number, token) = self.click_id.split_once('.')?;
-        Some(Trace::Click(Partition::new(number.parse().ok()?)?, token))
+        let click = self.click_id.split_once('.');
+        let click = click.and_then(|(number, token)| Some(Trace::Click(Partition::new(number.parse().ok()?)?, token)));
+        // A tracker that has no click sends nothing, or its macro as it stands.
+        let device = DeviceId::new(&self.device_id).map(Trace::Device);
+        click.or(device).or(self.click_id.is_empty().then_some(Trace::Nothing))
     }
 }

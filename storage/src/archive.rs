@@ -36,6 +36,7 @@ fn checkpointed(folder: &DataFolder) -> Result<(Position, u64)> {
 impl Archive {
     pub fn open(folder: &DataFolder, retention: Duration) -> Result<Archive> {
         let (journal, reports, checkpointed) = (Journal::of(folder), Reports::create(folder)?, checkpointed(folder)?);
+        journal.after(&reports.position()?)?;
         Ok(Archive {
             folder: folder.clone(),
             journal,
@@ -44,6 +45,10 @@ impl Archive {
             checkpointed,
             not_before: SystemTime::UNIX_EPOCH,
         })
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
     }
 
     /// Does whatever is due. If one step fails, the others are still tried.
@@ -84,6 +89,7 @@ impl Archive {
     }
 
     fn delete_old(&self, now: SystemTime) -> Result<()> {
+        self.journal.note_extent()?;
         let reported = self.reports.position()?;
         for stream in self.journal.list()?.chunk_by(|a, b| a.stream == b.stream) {
             for &id in stream.iter().take_while(|&&id| reported.covers(id) && self.checkpointed.0.covers(id)) {

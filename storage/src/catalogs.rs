@@ -15,8 +15,10 @@ use crate::format::prepare_database;
 
 const NAME: &str = "catalog.db";
 const FORMAT_VERSION: u32 = 2;
-/// Older versions keep their row and lose their text.
-const KEPT_TEXTS: u32 = 20;
+/// This many texts are kept, and more while they fit in this size, for replaying logged decisions.
+const KEPT_TEXTS: usize = 20;
+const KEPT_BYTES: u64 = 1 << 30;
+const MAX_KEPT_TEXTS: usize = 5000;
 const SCHEMA: &str = "
     CREATE TABLE versions (
         number INTEGER PRIMARY KEY,
@@ -133,11 +135,24 @@ impl CatalogStore {
         let digest = source.digest();
         let row = (number, now.0, origin.name(), &source.name, digest.cast_signed(), currency);
         self.database.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)", row).about(&self.path)?;
-        for format in [Format::Json, Format::Yaml] {
-            // The version is stored. An old text that is not there, or cannot go, must not fail that.
-            let _ = self.texts.remove(&file_name(number.saturating_sub(KEPT_TEXTS), format));
-        }
+        // The version is stored. An old text that cannot go must not fail that.
+        let _ = self.delete_old_texts();
         Ok(CatalogVersion { number, origin, name: source.name.clone(), digest, currency: currency.into() })
+    }
+
+    fn delete_old_texts(&self) -> Result<()> {
+        let (mut names, mut bytes) = (self.texts.names()?, 0);
+        names.sort_by_key(|name| {
+            std::cmp::Reverse(name.split('.').next().and_then(|number| number.parse::<u32>().ok()))
+        });
+        names.iter().enumerate().try_for_each(|(newer, name)| {
+            bytes += self.texts.size_and_age(name, std::time::UNIX_EPOCH)?.0;
+            if newer < KEPT_TEXTS || bytes <= KEPT_BYTES && newer < MAX_KEPT_TEXTS {
+                Ok(())
+            } else {
+                self.texts.remove(name)
+            }
+        })
     }
 
     pub fn path_of(&self, version: &CatalogVersion) -> PathBuf {

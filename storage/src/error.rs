@@ -17,6 +17,11 @@ pub enum StorageError {
         "{0} would be overwritten, and there is no keys.json beside it; restore that, or give --data an empty folder"
     )]
     Foreign(PathBuf),
+    #[error(
+        "{0} is missing, and checkpoint.bin or reports.db does not have what it held, so spend would be wrong; \
+         restore the data folder from a backup, or move keys.json to a new one and start from no spend"
+    )]
+    MissingSegment(PathBuf),
     #[error("no server has used {0}; check --data")]
     NoData(PathBuf),
     #[error("the report has over {} rows; ask for fewer days or dimensions, or filter it", crate::reports::MAX_GROUPS)]

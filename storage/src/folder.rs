@@ -104,6 +104,10 @@ impl DataFolder {
             .try_for_each(|name| self.remove(name))?;
         // A server that was killed may have replaced a file without syncing the folder. If this one then deleted the
         // segments that a new checkpoint covers, a power cut could bring the old checkpoint back.
+        self.sync()
+    }
+
+    pub(crate) fn sync(&self) -> Result<()> {
         self.disk.sync_folder(&self.path).about(&self.path)
     }
 

@@ -87,13 +87,7 @@ fn a_missing_segment_is_an_error() {
     (0..3).for_each(|_| commit(&mut writer, &impression("UTC", "2027-01-01T00:00Z"), true));
     let journal = Journal::of(&folder);
     journal.remove(journal.list().unwrap()[1]).unwrap();
-    assert!(
-        journal
-            .after(&Position::default())
-            .unwrap_err()
-            .to_string()
-            .contains("00000001.journal is damaged: it is missing")
-    );
+    assert!(journal.after(&Position::default()).unwrap_err().to_string().contains("00000001.journal is missing"));
     assert!(History::load(&folder).is_err());
 }
 

@@ -16,18 +16,19 @@ use super::serving::small_workload;
 use crate::Settings;
 use crate::process::Cpus;
 use crate::results::{Figure, Results, Target, grouped, interleave, median};
-use crate::server::Server;
+use crate::server::{Checkpoints, Server};
 
 const USERS: usize = 10_000_000;
 const ENTRIES_PER_USER: usize = 10;
 const USERS_PER_SEGMENT: usize = 100_000;
+const ROUNDS_PER_START: usize = 12;
 
 pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
     let mut server = Server::start(&small_workload(settings)?.0, Cpus::Both, 2)?;
-    server.while_killed(fill)?;
+    server.while_killed(Checkpoints::Usual, fill)?;
     let seconds = interleave(settings.rounds, 1, |_| {
         let mut began = Instant::now();
-        server.while_killed(|_| {
+        server.while_killed(Checkpoints::Usual, |_| {
             began = Instant::now();
             Ok(())
         })?;
@@ -51,18 +52,15 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
 pub(crate) fn checkpoint(settings: Settings, results: &mut Results) -> Result<()> {
     let (catalog, traffic) = small_workload(settings)?;
     let mut server = Server::start(&catalog, Cpus::Server, 1)?;
-    server.while_killed(fill)?;
+    server.while_killed(Checkpoints::Usual, fill)?;
     let (rate, mut during, mut normal) = (half_of_saturation(settings, &server, &traffic)?, Vec::new(), Vec::new());
     for _ in 0..settings.rounds {
-        server.while_killed(|_| Ok(()))?;
-        let (port, mut has_begun) = (server.shard_ports()?[0], false);
-        while !has_begun || normal.len() < during.len() {
-            let (was_writing, p99) = (server.is_writing_checkpoint(), send(&traffic, port, rate)?.latency_us.p99);
-            has_begun |= was_writing;
-            match (was_writing, has_begun) {
-                (true, _) if server.is_writing_checkpoint() => during.push(p99),
-                (false, true) => normal.push(p99),
-                _ => {}
+        for (checkpoints, p99s) in [(Checkpoints::Usual, &mut normal), (Checkpoints::EverySegment, &mut during)] {
+            server.while_killed(checkpoints, |_| Ok(()))?;
+            let (port, is_wanted) = (server.shard_ports()?[0], matches!(checkpoints, Checkpoints::EverySegment));
+            for _ in 0..ROUNDS_PER_START {
+                let (was_writing, p99) = (server.is_writing_checkpoint(), send(&traffic, port, rate)?.latency_us.p99);
+                p99s.extend((was_writing == is_wanted && server.is_writing_checkpoint() == is_wanted).then_some(p99));
             }
         }
     }

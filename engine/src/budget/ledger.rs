@@ -163,7 +163,11 @@ impl Funds for &Ledger {
                 return Err(Shortfall::Reached(limit));
             }
             let is_paced = demand.plan.is_some_and(|plan| plan.paces(limit));
-            let is_ahead = is_paced && account.allowance(demand, limit, &self.shape).load(SeqCst) < amount;
+            let is_ahead = is_paced && {
+                let pacer = account.pace.copy();
+                pacer.advance(demand, limit, account.billed.load(SeqCst), &self.shape);
+                pacer.allowance.into_inner() < amount
+            };
             if is_ahead { Err(Shortfall::AheadOfPace(limit)) } else { Ok(()) }
         })
     }

@@ -25,6 +25,8 @@ const MIN_LAG_EVENTS: f64 = 5.0;
 const CLOSING_SECONDS: u32 = 60;
 /// A front-loaded campaign begins at this multiple of the even rate, and slows as its lead grows.
 const FRONT_LOAD: f64 = 1.25;
+/// A time that is further back than this means that the clock was set back.
+const MAX_SKEW_SECONDS: u32 = 60;
 /// A learned hour is never taken to be quieter than this share of the average, or it would get nothing.
 const QUIETEST: f64 = 0.02;
 
@@ -137,6 +139,11 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
+    pub(super) fn copy(&self) -> Pacer {
+        let [line, allowance] = [&self.line, &self.allowance].map(|amount| amount.load(SeqCst).into());
+        Pacer { moved: self.moved.load(SeqCst).into(), line, allowance }
+    }
+
     pub(super) fn is_current(&self, now: Second) -> bool {
         self.moved.load(SeqCst) == now.0
     }
@@ -145,7 +152,9 @@ impl Pacer {
         let Some(plan) = &demand.plan else { return };
         let (now, end) = (demand.now.second, plan.end(limit, demand.now.second));
         let (step, per_ad) = (limit.meter().step(demand.price) as f64, limit.held() as f64);
-        let last = self.moved.swap(now.0, SeqCst);
+        // A shard that is still in the last second must not have it counted again.
+        let is_news = |last: u32| (last < now.0 || last - now.0 > MAX_SKEW_SECONDS).then_some(now.0);
+        let Ok(last) = self.moved.fetch_update(SeqCst, SeqCst, is_news) else { return };
         // A meter that is new to this server begins level with its billing, and with one ad in hand.
         let since = if last == 0 { Second(now.0 - 1) } else { Second(last) };
         if since >= now {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::meter::{Measure, Owner, Period};
-use super::{Ledger, Limit, Plan};
+use super::{Demand, Funds, Ledger, Limit, Plan};
 use crate::reason::Reason;
 use crate::snapshot::layout::ArchivedCampaign;
 use crate::time::{Calendar, Second};
@@ -30,8 +30,10 @@ pub enum Pace {
 
 pub struct Progress<'s> {
     pub pace: Pace,
-    /// The one that it is furthest along with, since that one will stop it.
+    /// One that is reached, or else the paced one that it is furthest ahead on, or else the one that is most used.
     pub limit: Option<Gauge<'s>>,
+    /// Whether ads whose events are awaited hold all that is left of a limit.
+    is_held: bool,
 }
 
 /// Amounts are shares of the limit.
@@ -52,14 +54,16 @@ impl Progress<'_> {
             Pace::NotStarted => Some(Reason::NotStarted),
             Pace::Ended => Some(Reason::Ended),
             Pace::Complete => Some(Reason::BudgetReached),
-            Pace::Ahead | Pace::OnPace | Pace::Behind | Pace::Unpaced => None,
+            Pace::Ahead | Pace::OnPace | Pace::Behind | Pace::Unpaced => self.is_held.then_some(Reason::BudgetReached),
         }
     }
 }
 
 impl Ledger {
     pub fn progress<'s>(&self, campaign: &'s ArchivedCampaign, calendar: &Calendar, now: Second) -> Progress<'s> {
-        let lead = |gauge: &Gauge<'_>| (gauge.pace == Pace::Complete, gauge.due.map(|due| gauge.delivered - due));
+        let lead = |gauge: &Gauge<'_>| {
+            (gauge.pace == Pace::Complete, gauge.due.is_some(), gauge.delivered - gauge.due.unwrap_or(0.0))
+        };
         let gauges = campaign.limits().iter().map(|limit| self.gauge(campaign, limit, calendar, now));
         let limit = gauges.max_by(|a, b| lead(a).partial_cmp(&lead(b)).unwrap_or(std::cmp::Ordering::Equal));
         let pace = match limit.map_or(Pace::Unpaced, |gauge| gauge.pace) {
@@ -69,7 +73,9 @@ impl Ledger {
             _ if now < campaign.schedule.start.get() => Pace::NotStarted,
             pace => pace,
         };
-        Progress { pace, limit }
+        let (price, at) = (campaign.price.to_native(), calendar.moment(now));
+        let demand = Demand { limits: campaign.limits(), price, plan: None, now: at, held_until: now };
+        Progress { pace, limit, is_held: Funds::hold(&mut { self }, &demand).is_err() }
     }
 
     fn gauge<'s>(&self, campaign: &ArchivedCampaign, limit: &'s Limit, calendar: &Calendar, now: Second) -> Gauge<'s> {

@@ -46,6 +46,8 @@ pub struct Catalog<'a> {
     pub schema: Schema,
     /// Those that are declared, with their budgets and goals.
     pub advertisers: Vec<(Owner, Vec<Limit>)>,
+    /// Those that take conversions, with the versions of their postback keys.
+    pub key_versions: Vec<(Owner, u32)>,
     pub slots: Vec<Slot<'a>>,
     pub campaigns: Vec<Campaign<'a>>,
 }

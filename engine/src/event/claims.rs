@@ -27,6 +27,7 @@ pub struct Claims<'a> {
     /// The budgets and goals that it counts towards, as they were on the day that the ad was served.
     pub limits: &'a [Limit],
     pub served: Day,
+    pub served_at: Second,
     /// For how long a conversion can be attributed to the event.
     pub window_seconds: u32,
     /// Where a click goes. Empty for an impression.
@@ -42,6 +43,7 @@ impl<'a> Claims<'a> {
         bytes.put_u32_le(self.window_seconds);
         bytes.put_u64_le(self.price);
         bytes.put_u16_le(self.served.0);
+        bytes.put_u32_le(self.served_at.0);
         bytes.put_slice(&[self.user.is_some().into(), self.caps.len() as u8, self.limits.len() as u8]);
         bytes.put_u16_le(self.labels.0.len() as u16);
         self.user.iter().for_each(|user| bytes.put_slice(&user.0));
@@ -55,7 +57,7 @@ impl<'a> Claims<'a> {
         let ad = AdId::read(partition, &mut bytes)?;
         let (expires, held_until) = (Second(bytes.try_get_u32_le().ok()?), Second(bytes.try_get_u32_le().ok()?));
         let (window_seconds, price) = (bytes.try_get_u32_le().ok()?, bytes.try_get_u64_le().ok()?);
-        let served = Day(bytes.try_get_u16_le().ok()?);
+        let (served, served_at) = (Day(bytes.try_get_u16_le().ok()?), Second(bytes.try_get_u32_le().ok()?));
         let [users, caps, limits] = <[u8; 3]>::try_from(bytes.split_off(..3)?).ok()?.map(usize::from);
         let labels = usize::from(bytes.try_get_u16_le().ok()?);
         Some(Claims {
@@ -65,6 +67,7 @@ impl<'a> Claims<'a> {
             window_seconds,
             price,
             served,
+            served_at,
             user: bytes.split_off(..users * UserKey::BYTES)?.try_into().ok().map(UserKey),
             caps: bytemuck::cast_slice(bytes.split_off(..caps * size_of::<Cap>())?),
             limits: bytemuck::cast_slice(bytes.split_off(..limits * size_of::<Limit>())?),
@@ -95,6 +98,7 @@ mod tests {
                 price: 7,
                 limits: &[Limit::of_events(Owner::campaign("a").meter(Measure::Clicks, Period::Daily), 5)],
                 served: Day(3),
+                served_at: Second(5),
                 window_seconds: 60,
                 redirect: "https://a.example/",
             };

@@ -81,6 +81,7 @@ pub struct Event<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conversion<'a> {
     pub ad: AdId,
+    pub user: Option<UserKey>,
     pub after: EventKind,
     pub at: Moment,
     #[serde(borrow)]

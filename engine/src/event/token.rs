@@ -34,7 +34,7 @@ pub enum Purpose {
     Event(EventKind, Partition),
     /// It holds a [`Touch`](crate::attribution::Touch).
     ClickId(Partition),
-    /// It holds the ID of the advertiser whose conversions it may report.
+    /// It names the advertiser whose conversions it may report.
     Postback,
 }
 

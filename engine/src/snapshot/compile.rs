@@ -37,6 +37,7 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
     let root = Root {
         owners,
         owner_limits,
+        key_versions: NameTable::new(catalog.key_versions.iter().map(|&(owner, version)| (owner.0, version))),
         timezone: catalog.calendar.name().into(),
         has_caps: has_caps(&catalog),
         attribute_names: names(attributes.iter().map(|attribute| Schema::digest(&attribute.name))),

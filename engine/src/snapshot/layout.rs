@@ -4,7 +4,6 @@ use rkyv::{Archive, Serialize};
 
 use crate::budget::{Limit, Owner, Pacing, PackedLimit};
 use crate::catalog::Settings;
-use crate::event::PackedLabels;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
 use crate::money::Money;
@@ -31,6 +30,8 @@ pub struct Root {
     pub matcher: Matcher,
     /// For every campaign and advertiser, its position in `owner_limits`.
     pub(super) owners: NameTable,
+    /// For every advertiser that takes conversions, the version of its postback key.
+    pub(super) key_versions: NameTable,
     /// The first is empty, and is shared by all that have none.
     pub(super) owner_limits: Vec<Vec<PackedLimit>>,
 }
@@ -122,12 +123,17 @@ impl ArchivedRoot {
         self.owner_limits.iter().flat_map(|limits| bytemuck::cast_slice(limits))
     }
 
-    /// Whether any of the advertiser's campaigns can be credited with a conversion.
-    pub fn attributes_conversions(&self, advertiser: Owner) -> bool {
-        self.campaigns.iter().filter(|campaign| campaign.window_seconds != [0; 2]).any(|campaign| {
-            let labels = campaign.creatives.first().map(|creative| PackedLabels(&creative.labels).unpack());
-            labels.is_some_and(|labels| Owner::advertiser(labels.advertiser) == advertiser)
-        })
+    /// What the advertiser's postback key holds. `None` if it takes no conversions.
+    pub fn postback_key(&self, advertiser: &str) -> Option<Vec<u8>> {
+        let Owner(owner) = Owner::advertiser(advertiser);
+        self.key_versions.get(owner).map(|version| [&owner.to_le_bytes()[..], &version.to_le_bytes()].concat())
+    }
+
+    /// Whose postback key this is, unless the catalog has replaced it. One that has left the catalog keeps its key.
+    pub fn postback_owner(&self, key: &[u8]) -> Option<Owner> {
+        let (owner, version) =
+            key.split_first_chunk().map(|(&owner, version)| (u128::from_le_bytes(owner), version))?;
+        self.key_versions.get(owner).is_none_or(|current| current.to_le_bytes() == version).then_some(Owner(owner))
     }
 
     pub(crate) fn schema(&self) -> Schema {

@@ -4,7 +4,7 @@ use adshard_engine::event::{EventKind, Purpose, Token};
 use adshard_engine::time::Second;
 use adshard_net::server::Reply;
 use adshard_net::{ads, postback};
-use adshard_shards::state::Job;
+use adshard_shards::state::{Job, Live};
 use anyhow::{Context, Result, bail, ensure};
 use http::StatusCode;
 use rand::RngExt;
@@ -101,9 +101,10 @@ impl Call {
 }
 
 impl Clients {
-    pub(crate) fn new(rng: &mut StdRng) -> Result<Clients> {
-        let mut key = Vec::new();
-        Token::default().seal(&keyring(), Purpose::Postback, |out| out.extend(b"shop"), rng, &mut key);
+    pub(crate) fn new(live: &Live, rng: &mut StdRng) -> Result<Clients> {
+        let (mut key, shop) =
+            (Vec::new(), live.snapshot.root().postback_key("shop").context("it takes no conversions")?);
+        Token::default().seal(&keyring(), Purpose::Postback, |out| out.extend(shop), rng, &mut key);
         Ok(Clients { ads: Vec::new(), has_crashed: false, postback_key: String::from_utf8(key)? })
     }
 

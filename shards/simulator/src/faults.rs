@@ -108,7 +108,7 @@ impl Simulation {
         let (folder, lifetime) =
             (DataFolder::on(Arc::new(disk.clone()), "data"), ["5m", "48h", "48h"][rng.random_range(0..3)]);
         let versions = [live(&catalog(false, lifetime))?, Live { version: 2, ..live(&catalog(true, lifetime))? }];
-        let (epoch, clients) = (Epoch(0).next(START), Clients::new(&mut rng)?);
+        let (epoch, clients) = (Epoch(0).next(START), Clients::new(&versions[0], &mut rng)?);
         let server = Server::start(&folder, &versions[0], &plan(epoch, &mut rng), &mut rng)?;
         let (published, messages, waiting, steps) = Default::default();
         Ok(Simulation {

@@ -115,6 +115,7 @@ impl State {
                     price: ad.price_of(kind),
                     limits: &ad.limits_on(kind),
                     served: at.day(),
+                    served_at: now,
                     window_seconds: ad.campaign.window_seconds[kind as usize].to_native(),
                     redirect: if kind == EventKind::Click { &ad.creative.redirect } else { "" },
                 };

@@ -28,6 +28,7 @@ impl State {
         };
         for (position, sent) in batch.iter().enumerate() {
             if self.sheds(now) {
+                receipt.dropped += 1;
                 continue;
             }
             match sent.read().and_then(|(beacon, partition, token)| self.note(beacon, partition, token, now)) {

@@ -1,7 +1,6 @@
 //! Credits an advertiser's conversion to a click or a view, once.
 
 use adshard_engine::attribution::Touch;
-use adshard_engine::budget::Owner;
 use adshard_engine::decision::Billing;
 use adshard_engine::event::{Conversion, Entry, EventKind, Purpose};
 use adshard_engine::time::Second;
@@ -18,7 +17,7 @@ impl State {
             Err(cause) => return Ok(Answer::bad_request(&cause)),
         };
         let key = self.tokens[0].open(&self.setup.secrets.keyring, Purpose::Postback, &postback.key);
-        let Some(advertiser) = key.and_then(|id| str::from_utf8(id).ok()).map(Owner::advertiser) else {
+        let Some(advertiser) = key.and_then(|key| self.live.snapshot.root().postback_owner(key)) else {
             return Ok(self.refuse(StatusCode::FORBIDDEN, "`key` is missing, altered or revoked"));
         };
         // A copy, so that the state is free to count it.
@@ -45,9 +44,9 @@ impl State {
             Some((_, touch)) if touch.advertiser() != advertiser => {
                 self.refuse(StatusCode::FORBIDDEN, "the click was on another advertiser's ad")
             }
-            Some((after, Touch { ad, until, labels })) if now < until => {
+            Some((after, Touch { ad, user, until, labels })) if now < until => {
                 let (at, id, value) = (self.live.snapshot.calendar().moment(now), &postback.id, postback.value.nanos());
-                self.credit(Conversion { ad, after, at, labels, id, value })
+                self.credit(Conversion { ad, user, after, at, labels, id, value })
             }
             _ => {
                 self.counters.unattributed_conversions += 1;
@@ -65,7 +64,7 @@ impl State {
         let repeat = self.counts.attribution.is_repeat(&conversion);
         let attributed_to = Some(conversion.after.as_touch());
         let reply = Reply::ok(&Receipt { attributed_to, campaign: Some(conversion.labels.unpack().campaign), repeat });
-        let is_full = !repeat && !self.counts.attribution.has_room();
+        let is_full = !repeat && !self.counts.attribution.has_room_for_conversions();
         if is_full || self.batches.billing() == Billing::Stopped {
             self.counters.refused_events += 1;
             self.counters.user_state_full += u64::from(is_full);

@@ -12,7 +12,7 @@ use rand::rngs::StdRng;
 
 use super::{Answer, State};
 
-pub(super) const FORGED: &str = "this URL was altered, or is not from this server";
+pub(super) const FORGED: &str = "this URL was altered, is not from this server, or its key was revoked";
 
 impl State {
     pub(super) fn count(&mut self, kind: EventKind, partition: Partition, token: &str, now: Second) -> Answer {
@@ -23,8 +23,12 @@ impl State {
             return Answer::bad_request(FORGED);
         };
         let Claims { ad, expires, held_until, user, caps, labels, price, limits, served, window_seconds, .. } = claims;
+        let is_open = self.batches.billing() == Billing::Open;
+        let is_new = now < expires && is_open && self.counts.see(ad, kind, expires);
+        // Only a click that counts opens a window. Any other has the one that began when its ad was served.
+        let window_from = (now < expires).then_some(if is_new { now } else { claims.served_at });
         let reply = match kind {
-            EventKind::Click => redirect(&claims, now, spare, keys, &mut self.rng),
+            EventKind::Click => redirect(&claims, window_from, spare, keys, &mut self.rng),
             EventKind::Impression if now < expires => Reply::NoContent,
             EventKind::Impression => Reply::error(StatusCode::GONE, "this impression URL has expired"),
         };
@@ -32,11 +36,11 @@ impl State {
             self.counters.expired_events += 1;
             return Answer::Now(reply);
         }
-        if self.batches.billing() == Billing::Stopped {
+        if !is_open {
             self.counters.refused_events += 1;
             return Answer::Now(Answer::settled(reply, false));
         }
-        if !self.counts.see(ad, kind, expires) {
+        if !is_new {
             self.counters.repeated_events += 1;
             // The first may still be on its way to the disk.
             return Answer::Committed(self.batches.commit(), reply);
@@ -56,13 +60,19 @@ impl State {
 }
 
 /// To the landing page, with an ID for the click if it has a place for one. An expired click gets an empty one.
-fn redirect(claims: &Claims<'_>, now: Second, token: &mut Token, keys: &Keyring, rng: &mut StdRng) -> Reply {
+fn redirect(
+    claims: &Claims<'_>,
+    window_from: Option<Second>,
+    token: &mut Token,
+    keys: &Keyring,
+    rng: &mut StdRng,
+) -> Reply {
     let Some((before, after)) = claims.redirect.split_once(CLICK_ID_PLACE) else {
         return Reply::redirect(claims.redirect.as_bytes());
     };
     let (mut url, partition) = (before.as_bytes().to_vec(), claims.ad.partition);
-    if now < claims.expires {
-        let touch = Touch::new(claims.ad, claims.labels, now, claims.window_seconds);
+    if let Some(from) = window_from {
+        let touch = Touch::new(claims.ad, claims.user, claims.labels, from, claims.window_seconds);
         postback::write_click_id_up_to_token(&mut url, partition);
         token.seal(keys, Purpose::ClickId(partition), |bytes| touch.write(bytes), rng, &mut url);
     }

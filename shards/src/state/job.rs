@@ -55,7 +55,9 @@ impl Job {
             ("/ready", Method::GET | Method::HEAD) => Err(Reply::ok(&serde_json::json!({ "ready": true }))),
             ("/ready", _) => Err(Reply::WrongMethod("GET, HEAD")),
             (path, _) => match (event_url::read_path(path), path == postback::PATH) {
-                (None, false) => Err(Reply::error(StatusCode::NOT_FOUND, "no such path; ads are at POST /v1/ads")),
+                (None, false) => {
+                    Err(Reply::error(StatusCode::NOT_FOUND, "no such path or event; ads are at POST /v1/ads"))
+                }
                 _ if !is_get_or_post => Err(Reply::WrongMethod("GET, POST")),
                 (Some((kind, partition)), _) => Ok(Job::Event { kind, partition, uri }),
                 (None, true) => Ok(Job::Conversion(Box::new((uri, body)))),

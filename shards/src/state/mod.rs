@@ -107,8 +107,9 @@ impl State {
         rng: StdRng,
     ) -> Result<State, StorageError> {
         let (owned, mut counts) = (Vec::from_iter(setup.table.owned_by(id)), Counts::default());
+        counts.attribution.set_limit(setup.user_bytes / 2);
         owned.iter().try_for_each(|&partition| history.restore(partition, &mut counts, live.snapshot.calendar()))?;
-        counts.set_limit(setup.user_bytes);
+        counts.users.set_limit(setup.user_bytes);
         Ok(State {
             id,
             owned,

@@ -8,6 +8,7 @@ mod writer;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use adshard_engine::event::Epoch;
@@ -23,6 +24,13 @@ use crate::folder::DataFolder;
 
 pub(crate) const FOLDER: &str = "journal";
 const EXTENSION: &str = ".journal";
+/// Every segment that there has been. It tells a file that was lost from one that never was.
+const EXTENT: (&str, u32) = ("extent.json", 1);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Extent {
+    streams: Vec<(Stream, u32)>,
+}
 
 pub type Stream = (Epoch, ShardId);
 
@@ -55,7 +63,7 @@ impl Position {
     }
 
     pub fn advance(&mut self, id: SegmentId) {
-        self.0.insert(id.stream, id.number + 1);
+        self.0.insert(id.stream, self.next(id.stream).max(id.number + 1));
     }
 
     fn next(&self, stream: Stream) -> u32 {
@@ -63,12 +71,20 @@ impl Position {
     }
 }
 
+/// Of the segments between two positions. `ids` are sorted.
+fn first_missing(from: &Position, to: &Position, ids: &[SegmentId]) -> Option<SegmentId> {
+    let between =
+        |(&stream, &end): (&Stream, &u32)| (from.next(stream)..end).map(move |number| SegmentId { stream, number });
+    to.0.iter().flat_map(between).find(|id| ids.binary_search(id).is_err())
+}
+
+/// Its clones take turns to note the extent.
 #[derive(Clone)]
-pub struct Journal(DataFolder);
+pub struct Journal(DataFolder, Arc<Mutex<()>>);
 
 impl Journal {
     pub fn of(folder: &DataFolder) -> Journal {
-        Journal(folder.folder(FOLDER))
+        Journal(folder.folder(FOLDER), Arc::default())
     }
 
     /// Readies the journal for a server that has locked the data folder. Every segment is then closed and synced.
@@ -80,7 +96,34 @@ impl Journal {
                 self.read(last)?.close(&*self.0.open(&last.file_name(), Access::Write)?)?;
             }
         }
-        Ok(())
+        self.note_extent()
+    }
+
+    /// Call this before deleting segments, and now and then.
+    pub fn note_extent(&self) -> Result<()> {
+        let _turn = self.1.lock();
+        let mut extent = self.extent()?;
+        let new: Vec<_> = self.list()?.into_iter().filter(|&id| !extent.covers(id)).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        new.into_iter().for_each(|id| extent.advance(id));
+        // Their names must be durable first.
+        self.0.sync()?;
+        self.0.write_json(EXTENT, Extent { streams: extent.0.into_iter().collect() })
+    }
+
+    fn extent(&self) -> Result<Position> {
+        let extent: Extent = self
+            .0
+            .read_json(EXTENT)
+            .or_else(|error| if error.is_not_found() { Ok(Extent::default()) } else { Err(error) })?;
+        Ok(Position(extent.streams.into_iter().collect()))
+    }
+
+    /// Whether its oldest segments have been deleted.
+    pub fn is_trimmed(&self) -> Result<bool> {
+        Ok(first_missing(&Position::default(), &self.extent()?, &self.list()?).is_some())
     }
 
     pub fn writer(&self, stream: Stream) -> Writer {
@@ -95,15 +138,15 @@ impl Journal {
 
     /// The segments after `position`: the closed ones, and those still being written. A gap is an error.
     pub fn after(&self, position: &Position) -> Result<(Vec<SegmentId>, Vec<SegmentId>)> {
-        let ids: Vec<_> = self.list()?.into_iter().filter(|&id| !position.covers(id)).collect();
+        let (mut extent, mut ids) = (self.extent()?, self.list()?);
+        ids.retain(|&id| !position.covers(id));
+        ids.iter().for_each(|&id| extent.advance(id));
+        if let Some(id) = first_missing(position, &extent, &ids) {
+            return Err(StorageError::MissingSegment(self.path(id)));
+        }
         let (mut closed, mut open) = (Vec::new(), Vec::new());
-        for stream in ids.chunk_by(|a, b| a.stream == b.stream) {
-            for (at, (&id, number)) in stream.iter().zip(position.next(stream[0].stream)..).enumerate() {
-                if id.number != number {
-                    return Err(StorageError::damaged(&self.path(SegmentId { number, ..id }), "it is missing"));
-                }
-                if at + 1 < stream.len() || self.is_closed(id)? { closed.push(id) } else { open.push(id) }
-            }
+        for id in ids {
+            if id.number + 1 < extent.next(id.stream) || self.is_closed(id)? { closed.push(id) } else { open.push(id) }
         }
         Ok((closed, open))
     }
@@ -130,9 +173,7 @@ impl Journal {
 
     /// Whether none of the segments between two positions has been deleted.
     pub(crate) fn still_has(&self, from: &Position, to: &Position) -> Result<bool> {
-        let (ids, streams) = (self.list()?, to.0.keys());
-        let mut firsts = streams.map(|&stream| SegmentId { stream, number: from.next(stream) });
-        Ok(firsts.all(|first| !to.covers(first) || ids.binary_search(&first).is_ok()))
+        Ok(first_missing(from, to, &self.list()?).is_none())
     }
 
     pub(crate) fn size_and_age(&self, id: SegmentId, now: SystemTime) -> Result<(u64, Duration)> {

@@ -55,3 +55,8 @@ pub(super) fn merge(a: &[u8], b: &[u8]) -> Option<Vec<u8>> {
     let block = pack(itertools::Itertools::merge_by(&mut a, &mut b, |a, b| a.key <= b.key));
     (a.0.is_empty() && b.0.is_empty()).then_some(block)
 }
+
+/// It follows a stored block. SQLite would not notice a flipped bit.
+pub(super) fn checksum(block: &[u8]) -> [u8; 8] {
+    xxhash_rust::xxh3::xxh3_64(block).to_le_bytes()
+}

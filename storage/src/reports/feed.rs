@@ -73,6 +73,7 @@ impl Reports {
             block = block::merge(&older, &block).ok_or_else(|| self.damaged())?;
             self.database.execute("DELETE FROM blocks WHERE id = ?", [id]).about(&self.path)?;
         }
+        block.extend(block::checksum(&block));
         let row = (key.0, key.1, key.2, block);
         self.database.execute("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?)", row).about(&self.path).map(drop)
     }

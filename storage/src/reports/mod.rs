@@ -89,7 +89,10 @@ impl Reports {
     fn read_block(&self, id: i64, bytes: &mut Vec<u8>) -> Result<()> {
         let blob = self.database.blob_open(MAIN_DB, c"blocks", c"rows", id, true).about(&self.path)?;
         bytes.resize(blob.len(), 0);
-        blob.read_at_exact(bytes, 0).about(&self.path)
+        blob.read_at_exact(bytes, 0).about(&self.path)?;
+        let rows =
+            bytes.split_last_chunk().filter(|(rows, sum)| block::checksum(rows) == **sum).map(|(rows, _)| rows.len());
+        rows.map(|length| bytes.truncate(length)).ok_or_else(|| self.damaged())
     }
 
     /// In the order of their values.

@@ -13,7 +13,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::export::Source;
-use crate::output::{as_text, displayed};
+use crate::output::{self, as_text, displayed};
 use crate::report::local_time;
 
 #[derive(clap::Args)]
@@ -37,7 +37,10 @@ enum Format {
     Csv,
 }
 
-/// What does not apply to a kind of event is null.
+const HEADER: &str =
+    "time,kind,ad,campaign,advertiser,creative,slot,os,country,region,user,price,billed,attributed_to,id,value,sample";
+
+/// In the order of [`HEADER`]. What does not apply to a kind of event is null.
 #[derive(Serialize)]
 struct Line {
     time: String,
@@ -91,8 +94,8 @@ impl Line {
                 let line = Line::new(at, kind.name(), ad, labels, user);
                 Some((at, Line { price: money(price.into()), billed: Some(is_billed), ..line }))
             }
-            Entry::Conversion(Conversion { ad, after, at, labels, id, value }) => {
-                let (line, attributed_to) = (Line::new(at, "conversion", ad, labels, None), Some(after.as_touch()));
+            Entry::Conversion(Conversion { ad, user, after, at, labels, id, value }) => {
+                let (line, attributed_to) = (Line::new(at, "conversion", ad, labels, user), Some(after.as_touch()));
                 Some((at, Line { attributed_to, id: Some(id.into()), value: money(value), ..line }))
             }
             Entry::Tally { .. } | Entry::UserHolds { .. } | Entry::BudgetHold(_) => None,
@@ -110,7 +113,11 @@ impl Line {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let (folder, days) = args.source.open()?;
-    let (mut json, mut csv) = (BufWriter::new(io::stdout()), csv::Writer::from_writer(io::stdout()));
+    let (mut json, mut csv) =
+        (BufWriter::new(io::stdout()), csv::WriterBuilder::new().has_headers(false).from_writer(io::stdout()));
+    if let Format::Csv = args.format {
+        csv.write_record(HEADER.split(','))?;
+    }
     let mut print = |at: Moment, line: Line| -> io::Result<()> {
         match args.format {
             _ if !days.contains(&at.day()) || args.campaign.as_ref().is_some_and(|id| *id != line.campaign) => Ok(()),
@@ -129,6 +136,11 @@ pub(super) fn run(args: Args) -> Result<()> {
             }
         }
     } else {
+        if Journal::of(&folder).is_trimmed()? {
+            output::warn(format_args!(
+                "warning: events older than --journal-retention have been deleted, and are only in reports"
+            ));
+        }
         for segment in Journal::of(&folder).segments()? {
             let (segment, mut entries) = (segment?, Vec::new());
             segment.for_each(|entry, _| entries.push(entry))?;

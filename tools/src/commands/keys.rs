@@ -12,7 +12,7 @@ pub(super) enum Command {
     List(ServerArgs),
     /// Seal new URLs with a new key. Those already served keep working
     Rotate(ServerArgs),
-    /// Delete a key that has leaked or is long out of use. Every URL that it sealed stops working
+    /// Delete a key that has leaked. Every URL that it sealed stops working, postback URLs included
     Revoke {
         id: u8,
         #[command(flatten)]
@@ -33,6 +33,9 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
         Command::Revoke { id, server } => server.client()?.post(api::REVOKE_KEY, &KeyQuery { id }, "")?,
         Command::Postback { advertiser, server } => {
             let PostbackUrl { url } = server.client()?.post(api::POSTBACK_URL, &PostbackQuery { advertiser }, "")?;
+            if url.starts_with("http://0.0.0.0:") || url.starts_with("http://[::]:") {
+                output::warn(format_args!("warning: put this server's address in the URL, or serve with --public-url"));
+            }
             return output::print(&url);
         }
     };

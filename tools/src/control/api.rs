@@ -76,6 +76,8 @@ pub(crate) struct Delivery {
     pub delivered: Option<f64>,
     pub due: Option<f64>,
     pub held_back_by: Option<Reason>,
+    /// How many logged requests the outcomes are from.
+    pub sampled: u32,
     /// As shares of the recent requests for its slots: `served`, or a reason.
     pub outcomes: BTreeMap<String, f64>,
 }

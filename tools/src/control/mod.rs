@@ -59,8 +59,7 @@ pub(crate) fn serve(
 ) -> Result<()> {
     let _lock = folder.lock()?;
     let (secrets, token) = (folder.secrets()?, folder.admin_token_or_new()?);
-    let journal = Journal::of(folder);
-    journal.recover()?;
+    Journal::of(folder).recover()?;
     let mut history = History::load(folder)?;
     let mut catalogs = Catalogs::open(folder, history.ledger.clone())?;
     let live = catalogs.start(catalog)?;
@@ -70,9 +69,10 @@ pub(crate) fn serve(
         catalogs.ledger = history.ledger.clone();
     }
     let (archive, ledger) = (Archive::open(folder, retention.journal)?, history.ledger.clone());
+    let journal = archive.journal().clone();
     let epoch = catalogs.store.next_epoch(SystemTime::now().into())?;
     let log = Log::of(folder).writer(epoch, retention.log)?;
-    let fleet = Fleet::start(options, &live, Past { secrets, epoch, history, journal, log })?;
+    let fleet = Fleet::start(options, &live, Past { secrets, epoch, history, journal: journal.clone(), log })?;
     let admin = ports::bind_exclusive(admin).context("the admin port")?;
     let addresses = ServerAddresses { listen: fleet.address(), admin: admin.local_addr()? };
     // On Linux this lowers the calling thread and those it starts from now on, and so not the shards.
@@ -111,7 +111,8 @@ pub(crate) fn serve(
             _ = terminate.recv() => {}
         }
         tracing::info!("stopping");
-        Ok(control.fleet.stop().await?)
+        control.fleet.stop().await?;
+        Ok(journal.note_extent()?)
     });
     // A compile that is under way is not waited for. What it has not stored was never acknowledged.
     runtime.shutdown_background();

@@ -42,7 +42,10 @@ fn a_conversion_goes_to_the_last_click_or_else_the_last_view_and_counts_once() {
     assert_eq!(convert(&server, &url, "device_id=A&id=1&value=10.50"), json!(["view", "sale", false]));
     let click_id = click(&server, &first);
     assert_eq!(show(&server, "a").campaign, "rest");
-    assert_eq!(convert(&server, &url, "device_id=a&id=2&value=0.25"), json!(["click", "sale", false]));
+    assert_eq!(
+        convert(&server, &url, "device_id=a&click_id=%7Bmacro%7D&id=2&value=0.24999999999999997"),
+        json!(["click", "sale", false])
+    );
     assert_eq!(convert(&server, &url, &format!("click_id={click_id}&id=2")), json!(["click", "sale", true]));
     assert_eq!(convert(&server, &url, &format!("click_id={click_id}")), json!(["click", "sale", false]));
     assert_eq!(convert(&server, &url, &format!("click_id={}", click(&server, &first)))[2], true);
@@ -82,6 +85,10 @@ fn nothing_is_credited_outside_a_window() {
     let click_id = click(&server, &ad);
     wait_for(|| convert(&server, &url, &format!("click_id={click_id}"))[0].is_null().then_some(()));
     assert!(convert(&server, &url, "device_id=a")[0].is_null());
+    assert!(
+        convert(&server, &url, &format!("click_id={}", click(&server, &ad)))[0].is_null(),
+        "a repeat opened a window"
+    );
 }
 
 #[test]
@@ -102,5 +109,13 @@ fn a_postback_that_is_not_the_advertisers_own_or_is_unreadable_is_refused() {
         assert!(reply.status == status && reply.body.contains(saying), "{url}: {reply:?}");
     }
     assert_eq!(server.total("conversions"), 0);
+    let other = postback_url(&server, "other");
+    server.folder.write(
+        "catalog.yaml",
+        server.folder.read("catalog.yaml").replacen("true}, {id: other", "{key_version: 2}}, {id: other", 1),
+    );
+    server.folder.run("publish catalog.yaml --data data");
+    let urls = [url, other, postback_url(&server, "acme")];
+    assert_eq!(urls.map(|url| server.connect().get(&format!("{url}&device_id=a")).status), [403, 200, 200]);
     server.folder.fails("keys postback nobody --data data", 1, "conversions: true");
 }

@@ -177,3 +177,31 @@ fn nothing_is_acknowledged_without_a_sync() {
     assert_eq!([0, 1].map(|shard| Connection::to(server.port(shard)).get(&ad.impression_url).status), [503, 503]);
     assert!(server.folder.read("log").contains("the journal cannot be written"));
 }
+
+#[test]
+fn a_lost_segment_checkpoint_or_report_database_stops_the_start_and_a_flipped_amount_stops_the_report() {
+    let server = Server::start(&[("sale", "price: {cpm: 1000}")], "--shards 1");
+    show(&server, "a");
+    let without = |folder: &Folder, name: &str| {
+        std::fs::rename(folder.path(name), folder.path("aside")).unwrap();
+        folder.fails(START, 1, "so spend would be wrong");
+        std::fs::rename(folder.path("aside"), folder.path(name)).unwrap();
+    };
+    let folder = server.stop();
+    without(&folder, &folder.segments()[0]);
+    let server = folder.serve("--journal-retention 1ms");
+    wait_for(|| server.folder.segments().is_empty().then_some(()));
+    let folder = server.stop();
+    // The last connection to close leaves the database in one file.
+    assert_eq!(folder.report(&["spend"]), json!([["1.00"]]));
+    ["data/checkpoint.bin", "data/reports.db"].into_iter().for_each(|name| without(&folder, name));
+    assert!(
+        String::from_utf8(folder.command("events --data data").output().unwrap().stderr).unwrap().contains("deleted")
+    );
+
+    let (mut bytes, one) = (std::fs::read(folder.path("data/reports.db")).unwrap(), [0x80, 0x94, 0xeb, 0xdc, 0x03]);
+    let amounts: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(&one)).collect();
+    amounts.into_iter().for_each(|at| bytes[at + 4] ^= 4);
+    folder.write("data/reports.db", bytes);
+    folder.fails("report --data data", 1, "reports.db is damaged");
+}

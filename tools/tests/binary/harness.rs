@@ -133,6 +133,7 @@ impl Folder {
         let files = std::fs::read_dir(self.path("data/journal")).unwrap();
         let mut names: Vec<_> =
             files.map(|file| format!("data/journal/{}", file.unwrap().file_name().display())).collect();
+        names.retain(|name| name.ends_with(".journal"));
         names.sort();
         names
     }

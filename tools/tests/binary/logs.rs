@@ -82,7 +82,7 @@ fn beacons_come_singly_or_in_batches_on_any_shard_and_count_no_impression() {
         json!({"event": "close", "impression_url": "x"}),
     ]);
     let receipt = connection.send(&post("/v1/beacons", &json!({"beacons": beacons}).to_string())).json();
-    assert_eq!(receipt, json!({"accepted": 4, "rejected": [4, 5]}));
+    assert_eq!(receipt, json!({"accepted": 4, "dropped": 0, "rejected": [4, 5]}));
     assert!(connection.send(&post("/v1/beacons", "[]")).body.contains("impression_url"));
     assert_eq!(server.total("forwarded"), hops);
 

@@ -187,3 +187,24 @@ fn each_campaign_shows_whether_it_is_on_pace_and_what_holds_it_back() {
     );
     server.folder.fails("delivery --data data --campaign secnod", 1, "`second`");
 }
+
+#[test]
+fn a_paced_campaign_without_a_rival_is_held_back_by_its_pace_and_an_empty_sample_blames_nothing() {
+    let text = catalog(&[("paced", "goal: {daily: {impressions: 200000}}, pacing: even, targeting: 'not has os'")]);
+    let server = Folder::with_catalog(&(text.clone() + "sample: {no_fills: 0}")).serve("--shards 1");
+    let row = || server.folder.json("delivery --data data")[0].clone();
+    assert_eq!(row()["held_back_by"], "no_traffic");
+    server.connect().ask(r#"{"attributes": {"os": "ios"}, "slots": [{"id": "top"}]}"#);
+    wait_for(|| row()["held_back_by"].is_null().then_some(()));
+
+    server.folder.write("catalog.yaml", text + "sample: {no_fills: 100%}");
+    server.folder.run("publish catalog.yaml --data data");
+    (0..20).for_each(|_| drop(server.connect().ad("a")));
+    let request = crate::harness::ad_request("a").replace(' ', "");
+    wait_for(|| {
+        server.folder.json(&format!("explain --data data {request}"))["slots"][0]["campaigns"][0]["reason"]
+            .is_null()
+            .then_some(())
+    });
+    assert_eq!(wait_for(|| Some(row()).filter(|row| row["sampled"] == 20))["held_back_by"], "ahead_of_pace");
+}

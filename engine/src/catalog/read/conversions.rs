@@ -13,13 +13,19 @@ const MAX_PARAMETER_BYTES: usize = 64;
 pub(super) struct Conversions {
     /// For an impression and for a click. Zero if that kind earns no credit.
     pub window_seconds: [u32; 2],
+    /// Changing it revokes the postback URLs issued so far.
+    pub key_version: u32,
     /// What the click's ID is called in landing URLs.
     parameter: String,
 }
 
 impl Default for Conversions {
     fn default() -> Conversions {
-        Conversions { window_seconds: [SECONDS_PER_DAY, 7 * SECONDS_PER_DAY], parameter: "adshard_click".into() }
+        Conversions {
+            window_seconds: [SECONDS_PER_DAY, 7 * SECONDS_PER_DAY],
+            key_version: 1,
+            parameter: "adshard_click".into(),
+        }
     }
 }
 
@@ -28,11 +34,12 @@ pub(super) fn read(reader: &mut Reader<'_>, advertiser: Fields<'_>) -> Option<Co
     if matches!(node.value, Value::Text(_)) {
         return reader.scalar(node, "conversions", scalar::boolean)?.then_some(conversions);
     }
-    let fields = reader.fields(node, &["click_window", "view_window", "parameter"])?;
+    let fields = reader.fields(node, &["click_window", "view_window", "parameter", "key_version"])?;
     for (key, seconds) in ["view_window", "click_window"].into_iter().zip(&mut conversions.window_seconds) {
         *seconds = reader.optional(fields, key, window).unwrap_or(*seconds);
     }
     conversions.parameter = reader.optional(fields, "parameter", parameter).unwrap_or(conversions.parameter);
+    conversions.key_version = reader.optional(fields, "key_version", scalar::number(1..=1_000_000)).unwrap_or(1);
     Some(conversions)
 }
 

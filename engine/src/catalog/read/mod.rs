@@ -92,9 +92,12 @@ pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, now: Second, faults:
         categories: groups(reader, fields, "categories", CATEGORY, |id| Scope::Category(id)),
     };
     let campaigns = campaign::read_all(reader, fields, &context);
+    let key_version =
+        |(id, group): (&String, &Group)| Some((Owner::advertiser(id), group.conversions.as_ref()?.key_version));
+    let key_versions = context.advertisers.iter().filter_map(key_version).collect();
     let advertisers =
         { context }.advertisers.into_iter().map(|(id, group)| (Owner::advertiser(&id), group.limits)).collect();
-    Some(Catalog { checked_at: now, calendar, settings, schema, advertisers, slots, campaigns })
+    Some(Catalog { checked_at: now, calendar, settings, schema, advertisers, key_versions, slots, campaigns })
 }
 
 fn calendar(name: &str) -> Result<Calendar, String> {

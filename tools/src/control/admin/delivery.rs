@@ -1,6 +1,6 @@
 //! Whether each campaign is on pace, and what holds it back in the traffic of the last few minutes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,6 +10,7 @@ use adshard_engine::reason::Reason;
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
 use adshard_storage::log::Log;
+use adshard_storage::reports::{Dimension, Reports, Selection, Value};
 use axum::Json;
 use axum::extract::State;
 use futures_util::future::try_join_all;
@@ -35,9 +36,25 @@ pub(super) async fn list(
         let (snapshot, now) = (control.snapshot(), SystemTime::now().into());
         let entries = decision::entries(snapshot.root(), query.campaign.as_deref()).map_err(Refusal::bad_request)?;
         let funnels = funnels(&control, &snapshot, now)?;
+        let today = snapshot.calendar().moment(now).day();
+        let selection = Selection { days: today..=today, ..Selection::by(&[Dimension::Slot]) };
+        let asked =
+            Reports::open(&control.folder)?.groups(&selection)?.into_iter().filter(|group| group.totals.requests() > 0);
+        let asked: HashSet<_> = asked
+            .filter_map(
+                |group| if let [Value::Label(id)] = &group.values[..] { snapshot.root().find_slot(id) } else { None },
+            )
+            .collect();
         let delivery = |entry: u32| {
             let campaign = &snapshot.root().campaigns[entry as usize];
-            delivery(&campaign.id, &control.ledger.progress(campaign, snapshot.calendar(), now), funnels.of(entry))
+            let mut slots = snapshot.root().sources[entry as usize].slots.iter();
+            let has_traffic = slots.any(|slot| asked.contains(&(slot.to_native() as usize)));
+            delivery(
+                &campaign.id,
+                &control.ledger.progress(campaign, snapshot.calendar(), now),
+                funnels.of(entry),
+                has_traffic,
+            )
         };
         let mut all: Vec<_> = entries.into_iter().map(delivery).collect();
         all.sort_unstable_by(|a, b| a.campaign.cmp(&b.campaign));
@@ -69,13 +86,19 @@ fn funnels<'s>(control: &Control, snapshot: &'s Snapshot, now: Second) -> anyhow
     Ok(funnels)
 }
 
-fn delivery(campaign: &str, progress: &Progress<'_>, outcomes: BTreeMap<Option<Reason>, f64>) -> Delivery {
+fn delivery(
+    campaign: &str,
+    progress: &Progress<'_>,
+    (sampled, outcomes): (u32, BTreeMap<Option<Reason>, f64>),
+    has_traffic: bool,
+) -> Delivery {
     // Most requests fail most campaigns' targeting. That is to blame only where nothing else is.
     let losses = outcomes
         .iter()
         .filter_map(|(&reason, &weight)| Some((reason.filter(|&reason| reason != Reason::Targeting)?, weight)));
     let worst = losses.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(reason, _)| reason);
-    let wants_more = progress.pace == Pace::Behind || !outcomes.contains_key(&None);
+    let is_unknown = sampled == 0 && has_traffic;
+    let wants_more = !is_unknown && (progress.pace == Pace::Behind || !outcomes.contains_key(&None));
     let supply = if outcomes.contains_key(&Some(Reason::Targeting)) { Reason::Targeting } else { Reason::NoTraffic };
     let requests: f64 = outcomes.values().sum();
     let share = |(reason, weight): (Option<Reason>, f64)| {
@@ -88,6 +111,7 @@ fn delivery(campaign: &str, progress: &Progress<'_>, outcomes: BTreeMap<Option<R
         delivered: progress.limit.map(|gauge| rounded(gauge.delivered)),
         due: progress.limit.and_then(|gauge| gauge.due).map(rounded),
         held_back_by: progress.stop().or(worst).or(wants_more.then_some(supply)),
+        sampled,
         outcomes: outcomes.into_iter().map(share).collect(),
     }
 }

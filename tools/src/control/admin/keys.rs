@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use adshard_engine::budget::Owner;
 use adshard_engine::event::{Purpose, Token};
 use adshard_net::postback;
 use adshard_storage::{DataFolder, KeyInfo, StorageError};
@@ -47,13 +46,12 @@ pub(super) async fn postback_url(
     State(control): State<Arc<Control>>,
     Params(PostbackQuery { advertiser }): Params<PostbackQuery>,
 ) -> Result<Json<PostbackUrl>, Refusal> {
-    if !control.snapshot().root().attributes_conversions(Owner::advertiser(&advertiser)) {
-        return Err(Refusal::bad_request(format!(
-            "no campaign of `{advertiser}` takes conversions; under `advertisers`, give it `conversions: true`"
-        )));
-    }
+    let Some(key) = control.snapshot().root().postback_key(&advertiser) else {
+        let remedy = "under `advertisers`, give it `conversions: true`";
+        return Err(Refusal::bad_request(format!("`{advertiser}` takes no conversions; {remedy}")));
+    };
     let mut url = format!("{}{}?key=", control.fleet.url_base(), postback::PATH).into_bytes();
-    let (keys, write) = (control.folder.secrets()?.keyring, |out: &mut Vec<u8>| out.extend(advertiser.as_bytes()));
+    let (keys, write) = (control.folder.secrets()?.keyring, |out: &mut Vec<u8>| out.extend(key));
     Token::default().seal(&keys, Purpose::Postback, write, &mut rand::rng(), &mut url);
     Ok(Json(PostbackUrl { url: String::from_utf8(url)? }))
 }
