@@ -40,10 +40,12 @@ fn publishing_under_load_fails_no_request_and_returns_when_every_shard_has_switc
         is_done.store(true, Ordering::Relaxed);
         assert!(published.is_ok() && clients.into_iter().all(|client| client.join().unwrap() > 1));
     });
-    assert_eq!(
-        ["data/versions/5.yaml", "data/versions/6.yaml"].map(|name| server.folder.path(name).exists()),
-        [false, true]
-    );
+
+    // Beyond the last 20, texts are kept while they fit in 1 GiB.
+    let text = |version| server.folder.path(&format!("data/versions/{version}.yaml"));
+    std::fs::File::options().write(true).open(text(4)).unwrap().set_len(1 << 30).unwrap();
+    publish(&server, "next.yaml", "v26");
+    assert_eq!([3, 4, 5].map(|version| text(version).exists()), [false, false, true]);
 }
 
 #[test]
