@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::totals::{Amounts, Totals};
 use crate::frame::encode;
 
-/// The numbers of an ad's labels and of a cohort's. The second is 0 in roll-ups that leave cohorts out.
+/// The numbers of an ad's labels and of a cohort's. Either is 0 in a roll-up that leaves it out.
 pub(super) type Key = (u32, u32);
 
 #[derive(Serialize, Deserialize)]

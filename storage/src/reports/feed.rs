@@ -7,7 +7,7 @@ use rusqlite::OptionalExtension;
 use super::block::{self, Key, Row};
 use super::span::{Grain, Span};
 use super::totals::{self, Totals};
-use super::{Reports, rollup};
+use super::{Detail, Reports, rollup};
 use crate::error::{About, Result, StorageError};
 use crate::journal::{Position, SegmentId};
 
@@ -34,15 +34,20 @@ impl Reports {
             hours.entry(hour).or_default().push(((ad?, cohort?), totals));
         }
         for (hour, mut rows) in hours {
-            rows.sort_unstable_by_key(|&(key, _)| key);
-            for has_cohorts in [true, false] {
-                let block = block::pack(rows.iter_mut().map(|((ad, cohort), totals)| Row {
-                    key: (*ad, if has_cohorts { *cohort } else { 0 }),
+            for detail in [Detail::Both, Detail::Ads, Detail::Cohorts] {
+                let key = |(ad, cohort): Key| match detail {
+                    Detail::Ads => (ad, 0),
+                    Detail::Cohorts => (0, cohort),
+                    Detail::Both => (ad, cohort),
+                };
+                rows.sort_unstable_by_key(|row| key(row.0));
+                let block = block::pack(rows.iter_mut().map(|(both, totals)| Row {
+                    key: key(*both),
                     amounts: totals.amounts.clone(),
                     reach: totals.reach.as_bytes(),
                 }));
-                self.store(rollup(Grain::Hour, has_cohorts), hour, block.clone())?;
-                self.store(rollup(Grain::Day, has_cohorts), hour.within(Grain::Day), block)?;
+                self.store(rollup(Grain::Hour, detail), hour, block.clone())?;
+                self.store(rollup(Grain::Day, detail), hour.within(Grain::Day), block)?;
             }
         }
         position.advance(id);

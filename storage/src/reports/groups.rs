@@ -8,6 +8,7 @@ use adshard_engine::time::{Day, Moment};
 use hashbrown::HashMap;
 use serde::Deserialize;
 
+use super::Detail;
 use super::span::{Grain, Span};
 use super::totals::Totals;
 use crate::error::{Result, StorageError};
@@ -92,8 +93,12 @@ impl Selection {
         self.dimensions().any(|dimension| dimension.part() == Some(Part::Ad) && dimension != Dimension::Slot)
     }
 
-    pub(super) fn needs_cohorts(&self) -> bool {
-        self.dimensions().any(|dimension| dimension.part() == Some(Part::Cohort))
+    pub(super) fn detail(&self) -> Detail {
+        match [Part::Ad, Part::Cohort].map(|part| self.dimensions().any(|dimension| dimension.part() == Some(part))) {
+            [_, false] => Detail::Ads,
+            [false, true] => Detail::Cohorts,
+            [true, true] => Detail::Both,
+        }
     }
 
     pub(super) fn grain(&self) -> Grain {

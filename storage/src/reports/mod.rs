@@ -1,4 +1,4 @@
-//! Roll-ups of the journal in SQLite: by hour and by day, each with cohorts and without.
+//! Roll-ups of the journal in SQLite: by hour and by day, each by ad, by cohort and by both.
 //!
 //! A segment is added in the same transaction that moves the position past it. A query adds the segments after that
 //! position in memory, so it is never behind, and does not need a running server.
@@ -29,7 +29,7 @@ use groups::{Groups, Part};
 use span::{Grain, Span};
 
 const NAME: &str = "reports.db";
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Blocks are large, and are read a page at a time.
 const PAGE_BYTES: u32 = 32 * 1024;
@@ -46,8 +46,16 @@ const SCHEMA: &str = "
 const FIND_BLOCKS: &str =
     "SELECT id, local_start, offset_seconds FROM blocks WHERE rollup = ? AND local_start BETWEEN ? AND ?";
 
-fn rollup(grain: Grain, has_cohorts: bool) -> u8 {
-    u8::from(grain == Grain::Hour) << 1 | u8::from(has_cohorts)
+/// What a roll-up's rows are divided by.
+#[derive(Clone, Copy)]
+enum Detail {
+    Ads,
+    Cohorts,
+    Both,
+}
+
+fn rollup(grain: Grain, detail: Detail) -> u8 {
+    u8::from(grain == Grain::Hour) << 2 | detail as u8
 }
 
 pub struct Reports {
@@ -133,7 +141,7 @@ impl Reports {
 
     fn add_blocks(&self, selection: &Selection, groups: &mut Groups<'_>) -> Result<()> {
         let starts = Span::starts_within(&selection.days);
-        let wanted = (rollup(selection.grain(), selection.needs_cohorts()), starts.start(), starts.end());
+        let wanted = (rollup(selection.grain(), selection.detail()), starts.start(), starts.end());
         let find = || self.database.prepare(FIND_BLOCKS)?.query_map(wanted, |row| row.try_into())?.collect();
         let blocks: Vec<(i64, u32, i32)> = rusqlite::Result::about(find(), &self.path)?;
         let mut labels = self.database.prepare("SELECT packed FROM labels WHERE id = ?").about(&self.path)?;
