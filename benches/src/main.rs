@@ -55,6 +55,9 @@ enum Row {
     Restart,
     Checkpoint,
     Reports,
+    Import,
+    LargeImport,
+    ManyLists,
     Floor,
 }
 
@@ -92,6 +95,9 @@ fn main() -> Result<()> {
             Row::Restart => rows::restart::run,
             Row::Checkpoint => rows::restart::checkpoint,
             Row::Reports => rows::reports::run,
+            Row::Import => rows::audiences::import,
+            Row::LargeImport => rows::audiences::large_import,
+            Row::ManyLists => rows::audiences::many_lists,
             Row::Floor => rows::serving::floor,
         };
         run(settings, &mut results)?;

@@ -107,9 +107,18 @@ impl Drop for Process {
 }
 
 pub(crate) fn resident_bytes(process: u32) -> Result<f64> {
+    memory(process, "VmRSS:")
+}
+
+/// What is resident and not a mapped file.
+pub(crate) fn heap_bytes(process: u32) -> Result<f64> {
+    memory(process, "RssAnon:")
+}
+
+fn memory(process: u32, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
-    Ok(kib.context("no VmRSS")?.parse::<f64>()? * 1024.0)
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
+    Ok(kib.context("the process has ended")?.parse::<f64>()? * 1024.0)
 }
 
 pub(crate) fn free_address() -> Result<SocketAddr> {

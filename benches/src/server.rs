@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use adshard_shards::{Counters, ShardStats};
 use adshard_storage::DataFolder;
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::process::{Cpus, Process, output_of};
@@ -67,10 +68,35 @@ impl Server {
         self.folder.path().join(".unfinished-checkpoint.bin").exists()
     }
 
+    fn run(&self, arguments: &[&str]) -> Result<String> {
+        output_of(Cpus::Load.command(binary()?)?.current_dir(&self.folder).args(arguments).args(["--data", "."]))
+    }
+
+    /// Runs a command that prints JSON.
+    pub(crate) fn ask(&self, arguments: &[&str]) -> Result<Value> {
+        let format: &[_] = if arguments[0] == "user" { &[] } else { &["--format", "json"] };
+        Ok(serde_json::from_str(&self.run(&[arguments, format].concat())?)?)
+    }
+
+    pub(crate) fn publish(&self, catalog: &str) -> Result<()> {
+        std::fs::write(self.folder.path().join("catalog.json"), catalog)?;
+        self.run(&["publish", "catalog.json"]).map(drop)
+    }
+
+    pub(crate) fn is_loading(&self) -> Result<bool> {
+        let lists: Vec<Value> = serde_json::from_value(self.ask(&["audience", "list"])?)?;
+        ensure!(lists.iter().all(|list| list["error"].is_null()), "a list failed to load");
+        Ok(lists.iter().any(|list| list["state"] != "ready"))
+    }
+
+    /// Their sizes.
+    pub(crate) fn audience_files(&self) -> Result<Vec<u64>> {
+        let files = std::fs::read_dir(self.folder.path().join("audiences"))?.collect::<Result<Vec<_>, _>>()?;
+        files.iter().filter(|file| file.file_name() != "manifest.json").map(|file| Ok(file.metadata()?.len())).collect()
+    }
+
     pub(crate) fn shards(&self) -> Result<Vec<ShardStats>> {
-        let mut command = Command::new(binary()?);
-        command.args(["shard", "list", "--format", "json", "--data"]).arg(self.folder.path());
-        Ok(serde_json::from_str(&output_of(&mut command)?)?)
+        Ok(serde_json::from_value(self.ask(&["shard", "list"])?)?)
     }
 
     pub(crate) fn shard_ports(&self) -> Result<Vec<SocketAddr>> {

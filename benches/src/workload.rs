@@ -288,6 +288,10 @@ impl Workload {
 }
 
 pub(crate) fn device_id(rng: &mut StdRng) -> String {
-    let hex = format!("{:032x}", rng.random::<u128>());
+    uuid(rng.random())
+}
+
+pub(crate) fn uuid(number: u128) -> String {
+    let hex = format!("{number:032x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

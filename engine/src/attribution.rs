@@ -155,6 +155,16 @@ impl Attribution {
         })
     }
 
+    pub fn touches_of(&self, user: User) -> impl Iterator<Item = (EventKind, Touch<'_>)> {
+        let touches = self.parts[user.partition.index()].touches.iter().filter(move |((key, ..), _)| *key == user.key);
+        touches.map(|(&(key, _, kind), stored)| (kind, stored.touch(key)))
+    }
+
+    pub(crate) fn erase(&mut self, user: User) {
+        let erased = self.parts[user.partition.index()].touches.extract_if(|(key, ..), _| *key == user.key);
+        self.touch_bytes -= erased.map(|(_, old)| old.bytes()).sum::<usize>();
+    }
+
     pub fn is_repeat(&self, conversion: &Conversion<'_>) -> bool {
         let known = &self.parts[conversion.ad.partition.index()].conversions;
         identities(conversion)

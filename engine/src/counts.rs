@@ -8,6 +8,7 @@ use crate::attribution::Attribution;
 use crate::device::{User, UserKey};
 use crate::event::{AdId, Entry, Event, EventKind, SeenEvents};
 use crate::frequency::{Confirmation, Record, Users};
+use crate::notes::Notes;
 use crate::partition::{PARTITIONS, Partition};
 use crate::time::{Calendar, Second};
 
@@ -19,6 +20,7 @@ const CLOCK_SLACK_SECONDS: u32 = 3600;
 pub struct Counts {
     pub users: Users,
     pub attribution: Attribution,
+    pub notes: Notes,
     seen: Vec<SeenEvents>,
     record: Record,
     swept_partition: usize,
@@ -29,7 +31,7 @@ impl Default for Counts {
     fn default() -> Counts {
         let seen = (0..PARTITIONS).map(|_| SeenEvents::default()).collect();
         let (users, attribution) = (Users::new(usize::MAX), Attribution::default());
-        Counts { users, attribution, seen, record: Record::default(), swept_partition: 0 }
+        Counts { users, attribution, notes: Notes::default(), seen, record: Record::default(), swept_partition: 0 }
     }
 }
 
@@ -46,19 +48,27 @@ impl Counts {
     /// Counts an event against its caps, and keeps it for conversions. `None` if there was no room for either.
     pub fn confirm(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
         let is_kept = self.attribution.touch(event);
-        self.count_against_caps(event, calendar).filter(|_| is_kept)
+        let Some(key) = event.user.filter(|_| !event.caps.is_empty()) else {
+            return is_kept.then_some(Confirmation::WithinCaps);
+        };
+        let user = User { partition: event.ad.partition, key };
+        self.count_against_caps(user, event.caps, event.held_until, event.at.second, calendar).filter(|_| is_kept)
     }
 
-    fn count_against_caps(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
-        let Some(key) = event.user.filter(|_| !event.caps.is_empty()) else { return Some(Confirmation::WithinCaps) };
-        let user = User { partition: event.ad.partition, key };
-        self.users.load(user, event.at.second, &mut self.record);
-        let confirmation =
-            self.record.confirm(bytemuck::cast_slice(event.caps), event.held_until, event.at.second, calendar);
+    fn count_against_caps(
+        &mut self,
+        user: User,
+        caps: &[u8],
+        held_until: Second,
+        at: Second,
+        calendar: &Calendar,
+    ) -> Option<Confirmation> {
+        self.users.load(user, at, &mut self.record);
+        let confirmation = self.record.confirm(bytemuck::cast_slice(caps), held_until, at, calendar);
         self.users.store_if_room(user, &self.record).then_some(confirmation)
     }
 
-    pub fn replay(&mut self, entry: &Entry<'_>, calendar: &Calendar) {
+    pub fn apply(&mut self, entry: &Entry<'_>, calendar: &Calendar) {
         match *entry {
             Entry::Event(event) => {
                 self.see(event.ad, event.kind, event.expires);
@@ -70,6 +80,15 @@ impl Counts {
                 self.users.store_if_room(user, &self.record);
             }
             Entry::Conversion(conversion) => self.attribution.remember(&conversion),
+            Entry::Notes { user, notes } => self.notes.set(user, notes),
+            Entry::LinkedImpression { user, at, caps } => {
+                self.count_against_caps(user, caps, Second(0), at, calendar);
+            }
+            Entry::Erasure(user) => {
+                self.users.store(user, &Record::default());
+                self.attribution.erase(user);
+                self.notes.set(user, &[]);
+            }
             Entry::Tally { .. } | Entry::BudgetHold(_) => {}
         }
     }
@@ -92,6 +111,7 @@ impl Counts {
         seen.forget_expired(forgettable(now));
         seen.write(out);
         self.attribution.drain(partition, now, out);
+        self.notes.drain(partition, now, out);
         self.users.for_each(now, |user, record| {
             out.put_slice(&user.key.0);
             out.put_u16_le(record.as_bytes().len() as u16);
@@ -104,6 +124,7 @@ impl Counts {
     pub fn restore(&mut self, partition: Partition, mut bytes: &[u8]) -> Option<()> {
         self.seen[partition.index()] = SeenEvents::read(&mut bytes)?;
         self.attribution.restore(partition, &mut bytes)?;
+        self.notes.restore(partition, &mut bytes)?;
         while !bytes.is_empty() {
             let key = UserKey(bytes.split_off(..UserKey::BYTES)?.try_into().ok()?);
             let length = bytes.try_get_u16_le().ok()?;
@@ -120,6 +141,9 @@ impl Counts {
             self.swept_partition = (self.swept_partition + 1) % PARTITIONS;
             self.seen[self.swept_partition].forget_expired(forgettable(now));
             self.attribution.forget_expired(self.swept_partition, now);
+            Partition::new(self.swept_partition as u16)
+                .into_iter()
+                .for_each(|partition| self.notes.forget_expired(partition, now));
         }
         self.users.sweep(now, SWEPT_ENTRIES)
     }

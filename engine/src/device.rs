@@ -8,6 +8,26 @@ use crate::partition::Partition;
 
 pub const MAX_DEVICE_ID_BYTES: usize = 256;
 
+/// Words for nothing, the ID that many old Android devices share, and the MD5 and SHA-256 of nothing and of a zero UUID.
+const JUNK: [&str; 16] = [
+    "null",
+    "(null)",
+    "nil",
+    "none",
+    "nan",
+    "n/a",
+    "#n/a",
+    "-",
+    "-1",
+    "unknown",
+    "undefined",
+    "9774d56d682e549c",
+    "d41d8cd98f00b204e9800998ecf8427e",
+    "9f89c84a559f573636a47ff8daed0d33",
+    "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+    "12b9377cbe7e5c94e8a70d9d23929523d14afa954793130f8a3959c7b849aca8",
+];
+
 /// A usable device ID: trimmed, and lower-cased as ASCII.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceId<'a>(Cow<'a, str>);
@@ -29,9 +49,28 @@ impl<'a> DeviceId<'a> {
         Partition::of_hash(crc32fast::hash(self.0.as_bytes()))
     }
 
-    pub fn user(&self, salt: &Salt) -> User {
+    /// Like [`DeviceId::new`], but also `None` for what many devices send in place of an ID.
+    pub fn linkable(written: &'a str) -> Option<DeviceId<'a>> {
+        DeviceId::new(written).filter(|id| !id.is_junk())
+    }
+
+    #[inline]
+    pub fn is_junk(&self) -> bool {
+        JUNK.contains(&&*self.0)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    #[inline]
+    pub fn key(&self, salt: &Salt) -> UserKey {
         let hash = SipHasher13::new_with_key(&salt.0).hash(self.0.as_bytes()).as_bytes();
-        User { partition: self.partition(), key: UserKey(std::array::from_fn(|at| hash[at])) }
+        UserKey(std::array::from_fn(|at| hash[at]))
+    }
+
+    pub fn user(&self, salt: &Salt) -> User {
+        User { partition: self.partition(), key: self.key(salt) }
     }
 }
 
@@ -52,6 +91,29 @@ pub struct UserKey(#[serde(with = "serde_bytes")] pub [u8; UserKey::BYTES]);
 
 impl UserKey {
     pub const BYTES: usize = 12;
+
+    /// In the order of its bytes.
+    #[inline]
+    pub fn number(&self) -> u128 {
+        let (high, low) = self.0.split_at(8);
+        let (high, low) = (high.try_into().unwrap_or_default(), low.try_into().unwrap_or_default());
+        u128::from(u64::from_be_bytes(high)) << 32 | u128::from(u32::from_be_bytes(low))
+    }
+}
+
+/// By number, which is far quicker than comparing bytes.
+impl Ord for UserKey {
+    #[inline]
+    fn cmp(&self, other: &UserKey) -> std::cmp::Ordering {
+        self.number().cmp(&other.number())
+    }
+}
+
+impl PartialOrd for UserKey {
+    #[inline]
+    fn partial_cmp(&self, other: &UserKey) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// In hex. This is all that logs and exports show of a device.

@@ -3,24 +3,31 @@
 //! This crate is synchronous, and is handed its time and randomness. It opens no socket or file, and starts no thread.
 
 pub mod attribution;
+pub mod audience;
 pub mod budget;
 pub mod catalog;
 pub mod counts;
 pub mod decision;
 pub mod device;
+pub mod dictionary;
+pub mod enrich;
 pub mod event;
 pub mod frequency;
+pub mod identity;
 pub mod index;
 pub mod json;
 pub mod log;
 pub mod money;
 mod names;
+pub mod notes;
 pub mod partition;
 mod prefetch;
+pub mod privacy;
 pub mod reason;
 pub mod request;
 pub mod sample;
 pub mod schedule;
+pub mod screen;
 pub mod snapshot;
 mod spelling;
 pub mod targeting;

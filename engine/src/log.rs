@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::device::{User, UserKey};
 use crate::event::{AdId, Beacon, PackedLabels};
 use crate::reason::Reason;
-use crate::request::{AdRequest, RequestAttribute, SlotRequest};
+use crate::request::{AdRequest, SlotRequest};
 use crate::sample::Sample;
 use crate::time::Moment;
 
@@ -40,9 +40,13 @@ pub struct LoggedDecision<'a> {
     /// That of its first ad, whether it had one or not. The others have the next serials.
     pub first_ad: AdId,
     pub user: Option<UserKey>,
+    /// Whom its other IDs name.
+    pub other_users: Cow<'a, [User]>,
+    /// Whether consent was lacking.
+    pub is_refused: bool,
     /// The share of such decisions that were logged.
     pub sample: Sample,
-    /// Only those that the catalog knew and could read.
+    /// Only those that the catalog knew and could read, with those that we derived. Its lists are under `audience`.
     #[serde(borrow)]
     pub attributes: SmallVec<[LoggedAttribute<'a>; 12]>,
     /// Only those that the catalog knew.
@@ -74,16 +78,16 @@ impl<'a> LoggedDecision<'a> {
         self.user.map(|key| User { partition: self.first_ad.partition, key })
     }
 
+    /// Whom all its IDs name.
+    pub fn users(&self) -> impl Iterator<Item = User> {
+        self.user().into_iter().chain(self.other_users.iter().copied())
+    }
+
     /// A request that resolves as the logged one did. It has no device ID.
     pub fn request(&self) -> AdRequest<'a> {
         let mut request = AdRequest::default();
-        for (name, values) in &self.attributes {
-            let first = request.values.len();
-            request.values.extend(values.iter().cloned());
-            request
-                .attributes
-                .push(RequestAttribute { name: (*name).into(), values: Some(first..request.values.len()) });
-        }
+        request.visitor.is_refused = self.is_refused;
+        self.attributes.iter().for_each(|(name, values)| request.add(name, values.iter().cloned()));
         request.slots.extend(self.slots.iter().map(|slot| SlotRequest { id: slot.id.into(), count: slot.count }));
         request
     }

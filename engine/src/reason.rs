@@ -41,6 +41,13 @@ pub enum Reason {
     NoRoom,
     /// Of a campaign over time: its slots are not asked for enough.
     NoTraffic,
+    /// By a block list, the campaign's or the catalog's.
+    Blocked,
+    NotAllowed,
+    /// It excludes a list, and there is no consent to look whether the user is on it.
+    NoConsent,
+    /// It excludes or blocks a list that is not loaded.
+    AudienceUnavailable,
 }
 
 /// The code, as JSON has it.

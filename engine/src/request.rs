@@ -1,20 +1,58 @@
 //! An ad request, whatever wire format it came in.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::device::DeviceId;
+use crate::device::{DeviceId, User};
+use crate::privacy::Signals;
+use crate::screen::Position;
 
 /// A usual one fits inline: the allocator hands out memory in rotation, so what it gives is seldom in the cache.
 #[derive(Debug, Default)]
 pub struct AdRequest<'a> {
-    pub device_id: Cow<'a, str>,
+    pub device: Device<'a>,
+    /// Who sent it, or on whose behalf a trusted proxy did.
+    pub client: Option<IpAddr>,
+    pub privacy: Option<Box<Signals<'a>>>,
     pub attributes: SmallVec<[RequestAttribute<'a>; 16]>,
     /// The values of all attributes, as written.
     pub values: SmallVec<[Cow<'a, str>; 48]>,
     pub slots: SmallVec<[SlotRequest<'a>; 4]>,
+    /// What was passed over, for the response's warnings.
+    pub faults: Vec<&'static str>,
+    /// Enriching fills this in.
+    pub visitor: Visitor<'a>,
+}
+
+/// As written. What is absent is empty.
+#[derive(Debug, Default)]
+pub struct Device<'a> {
+    pub id: Cow<'a, str>,
+    pub other_ids: Vec<Cow<'a, str>>,
+    pub address: Cow<'a, str>,
+    pub agent: Cow<'a, str>,
+    pub position: Option<Position>,
+}
+
+/// What rules other than targeting need to know about a request.
+#[derive(Debug, Default)]
+pub struct Visitor<'a> {
+    /// Consent was refused, or is required and was not given.
+    pub is_refused: bool,
+    /// Whom the other IDs name, if there is consent to link them.
+    pub other_users: Vec<User>,
+    /// Positions among the catalog's audiences: those that it is on, and by position those that are not loaded.
+    pub(crate) lists: SmallVec<[u32; 8]>,
+    pub(crate) unavailable: &'a [bool],
+    /// Whether what follows is filled in. The log does not keep it, so a replay passes every block and allow list.
+    pub(crate) is_screened: bool,
+    pub(crate) devices: Vec<u128>,
+    pub(crate) channels: Vec<u128>,
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) position: Option<Position>,
 }
 
 #[derive(Debug)]
@@ -22,6 +60,8 @@ pub struct RequestAttribute<'a> {
     pub name: Cow<'a, str>,
     /// Its part of [`AdRequest::values`], or `None` if it was neither a value nor a list of values.
     pub values: Option<Range<usize>>,
+    /// We added it, and the caller did not.
+    pub is_derived: bool,
 }
 
 #[derive(Debug)]
@@ -36,7 +76,30 @@ impl<'a> AdRequest<'a> {
         &self.values[attribute.values.clone().unwrap_or_default()]
     }
 
-    pub fn device(&self) -> Option<DeviceId<'_>> {
-        DeviceId::new(&self.device_id)
+    pub fn device_id(&self) -> Option<DeviceId<'_>> {
+        DeviceId::new(&self.device.id)
+    }
+
+    /// Adds an attribute, unless the request has a value for it. Only we can give one for `audience`.
+    pub(crate) fn derive(&mut self, name: &'a str, values: impl IntoIterator<Item = Cow<'a, str>>) {
+        let has_value =
+            |given: &RequestAttribute<'_>| self.values_of(given).iter().any(|value| !value.trim().is_empty());
+        if name == crate::targeting::AUDIENCE
+            || !self.attributes.iter().any(|given| given.name.eq_ignore_ascii_case(name) && has_value(given))
+        {
+            self.add(name, values);
+        }
+    }
+
+    pub(crate) fn add(&mut self, name: &'a str, values: impl IntoIterator<Item = Cow<'a, str>>) {
+        let first = self.values.len();
+        self.values.extend(values.into_iter().filter(|value| !value.is_empty()));
+        if self.values.len() > first {
+            self.attributes.push(RequestAttribute {
+                name: name.into(),
+                values: Some(first..self.values.len()),
+                is_derived: true,
+            });
+        }
     }
 }

@@ -5,14 +5,14 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
+use adshard_engine::audience::Version;
 use adshard_engine::decision::Billing;
-use adshard_engine::device::{DeviceId, Salt, User};
+use adshard_engine::device::{DeviceId, Salt, User, UserKey};
 use adshard_engine::event::{Epoch, Keyring};
-use adshard_engine::frequency::Record;
 use adshard_engine::partition::{PartitionTable, ShardId};
 use adshard_net::ports::{self, BindError};
 use adshard_net::runtime::{Driver, Runtime};
-use adshard_net::server::Limits;
+use adshard_net::server::{Limits, Proxies};
 use adshard_storage::journal::Journal;
 use adshard_storage::log::LogWriter;
 use adshard_storage::{History, Secrets, StorageError};
@@ -23,11 +23,14 @@ use crate::launch::Launch;
 use crate::logging::Logger;
 use crate::mailbox::Mailbox;
 use crate::shard::{Command, Placement};
-use crate::state::{Live, SegmentLimits, Setup, UrlBase};
+use crate::state::{Change, Known, Live, SegmentLimits, Setup, Unchanged, UrlBase};
 use crate::stats::ShardStats;
 
 const RETRY_AFTER: Duration = Duration::from_millis(1);
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
+/// Few enough that a command is no pause for a shard.
+const CHANGES_AT_ONCE: usize = 256;
+const PARTITIONS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -39,6 +42,7 @@ pub struct Options {
     pub driver: Driver,
     /// For each shard.
     pub limits: Limits,
+    pub proxies: Proxies,
     /// For each shard.
     pub user_bytes: usize,
 }
@@ -53,6 +57,8 @@ pub enum FleetError {
     Restore(#[from] StorageError),
     #[error("the journal could not be written to its end; all that was acknowledged is in it")]
     Unwritten,
+    #[error(transparent)]
+    Unchanged(#[from] Unchanged),
     #[error("shard {} has stopped", .0.0)]
     Stopped(ShardId),
 }
@@ -116,7 +122,7 @@ impl Fleet {
                 mailboxes: mailboxes.clone(),
                 writers: (Link::spawn(format!("journal-{}", id.0), journal.writer((epoch, id)))?, logger.for_shard()),
                 listeners,
-                limits,
+                http: (limits, options.proxies.clone()),
             };
             lives.push(launch.spawn(report.clone())?);
         }
@@ -152,6 +158,10 @@ impl Fleet {
         self.ask_all(|done| Command::UseKeys(keyring.clone(), done)).await.map(drop)
     }
 
+    pub fn salt(&self) -> &Salt {
+        &self.salt
+    }
+
     pub fn user(&self, device: &DeviceId<'_>) -> User {
         device.user(&self.salt)
     }
@@ -160,10 +170,44 @@ impl Fleet {
         self.ask_all(Command::Stats).await
     }
 
-    /// A copy of what the user's owner has counted for it, and whether that shard can record events.
-    pub async fn inspect(&self, user: Option<User>) -> Result<(Option<Record>, Billing), FleetError> {
+    /// A copy of what the user's owner has about them, and whether that shard can record events.
+    pub async fn inspect(&self, user: Option<User>) -> Result<(Option<Known>, Billing), FleetError> {
         let owner = user.map_or(ShardId(0), |user| self.table.owner(user.partition));
         self.ask(owner, |answer| Command::Inspect(user, answer)).await
+    }
+
+    /// Returns when they are all durable.
+    pub async fn change(&self, changes: Vec<(User, Change)>) -> Result<(), FleetError> {
+        let mut by_shard = Vec::from_iter(self.ids().map(|_| Vec::new()));
+        changes.into_iter().for_each(|change| by_shard[self.table.owner(change.0.partition).index()].push(change));
+        let of_shard = async |(id, changes): (ShardId, Vec<_>)| {
+            let mut changes = changes.into_iter().peekable();
+            while changes.peek().is_some() {
+                self.ask(id, |answer| Command::Change(changes.by_ref().take(CHANGES_AT_ONCE).collect(), answer))
+                    .await??;
+            }
+            Ok::<_, FleetError>(())
+        };
+        futures_util::future::try_join_all(self.ids().zip(by_shard).map(of_shard)).await.map(drop)
+    }
+
+    /// Returns when the log has every decision so far.
+    pub async fn flush_log(&self) -> Result<(), FleetError> {
+        self.ask_all(Command::FlushLog).await?;
+        let _disk_is_stalled = tokio::time::timeout(LOG_PATIENCE, self.logger.flush()).await;
+        Ok(())
+    }
+
+    /// The single additions to a list and removals from it since that version, sorted.
+    pub async fn singles(&self, list: &str, version: Version) -> Result<Vec<(UserKey, bool)>, FleetError> {
+        let mut all = Vec::new();
+        for id in self.ids() {
+            for some in Vec::from_iter(self.table.owned_by(id)).chunks(PARTITIONS_AT_ONCE) {
+                all.extend(self.ask(id, |answer| Command::Singles(some.into(), list.into(), version, answer)).await?);
+            }
+        }
+        all.sort_unstable();
+        Ok(all)
     }
 
     /// Returns when a shard's thread has ended.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Barrier};
 
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::Runtime;
-use adshard_net::server::Limits;
+use adshard_net::server::{Limits, Proxies};
 use adshard_storage::History;
 use core_affinity::CoreId;
 use tokio::sync::watch;
@@ -30,7 +30,7 @@ pub(crate) struct Launch {
     pub mailboxes: Arc<[Mailbox]>,
     pub writers: (Link, Logger),
     pub listeners: ShardListeners,
-    pub limits: Limits,
+    pub http: (Limits, Proxies),
 }
 
 impl Launch {
@@ -48,7 +48,7 @@ impl Launch {
     }
 
     fn run(self, serving: impl FnOnce()) -> Result<(), FleetError> {
-        let Launch { mut placement, setup, live, history, restored, mailboxes, writers, listeners, limits } = self;
+        let Launch { mut placement, setup, live, history, restored, mailboxes, writers, listeners, http } = self;
         // Pinned before anything is allocated, so that the shard's memory is local to its core.
         if !core_affinity::set_for_current(CoreId { id: placement.cpu }) {
             return Err(io::Error::other(format!("it cannot be pinned to CPU {}", placement.cpu)).into());
@@ -59,7 +59,7 @@ impl Launch {
         placement.driver = runtime.driver;
         restored.wait();
         runtime.block_on(async {
-            let shard = Shard::open(placement, state, mailboxes, listeners, writers, limits)?;
+            let shard = Shard::open(placement, state, mailboxes, listeners, writers, http)?;
             serving();
             shard.run().await;
             Ok(())

@@ -173,7 +173,6 @@ impl Drop for Claim<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::net::Ipv4Addr;
     use std::pin::pin;
     use std::task::Context;
 
@@ -185,7 +184,7 @@ mod tests {
     }
 
     fn job() -> Job {
-        Job::Ads { body: bytes::Bytes::new(), local_ip: Ipv4Addr::LOCALHOST.into() }
+        Job::Ready
     }
 
     fn exchange(sender: &Post, owner: &Post) {

@@ -8,22 +8,22 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use adshard_engine::audience::Version;
 use adshard_engine::decision::Billing;
-use adshard_engine::device::User;
+use adshard_engine::device::{User, UserKey};
 use adshard_engine::event::Keyring;
-use adshard_engine::frequency::Record;
-use adshard_engine::partition::ShardId;
+use adshard_engine::partition::{Partition, ShardId};
 use adshard_engine::time::Second;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
-use adshard_net::server::{Handler, Limits, Reply, Request, Server};
+use adshard_net::server::{Handler, Limits, Proxies, Reply, Request, Server};
 use http::StatusCode;
 use tokio::sync::oneshot::Sender;
 
 use crate::commit::{Committer, Link};
 use crate::logging::{self, Logger};
 use crate::mailbox::{Mailbox, Post, Ticket};
-use crate::state::{Answer, BatchNumber, Elsewhere, Job, Live, State};
+use crate::state::{Answer, BatchNumber, Change, Elsewhere, Job, Known, Live, State, Unchanged};
 use crate::stats::ShardStats;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
@@ -38,7 +38,12 @@ pub(crate) enum Command {
     Serve(Live, Sender<()>),
     UseKeys(Keyring, Sender<()>),
     Stats(Sender<ShardStats>),
-    Inspect(Option<User>, Sender<(Option<Record>, Billing)>),
+    Inspect(Option<User>, Sender<(Option<Known>, Billing)>),
+    /// The answer comes once they are durable.
+    Change(Vec<(User, Change)>, Sender<Result<(), Unchanged>>),
+    /// A list's single members in some partitions.
+    Singles(Vec<Partition>, String, Version, Sender<Vec<(UserKey, bool)>>),
+    FlushLog(Sender<()>),
     /// Finish the requests under way, and keep answering other shards.
     Drain(Sender<()>),
     /// Write the holds, close the journal and end. The answer is whether the disk took it all.
@@ -62,6 +67,7 @@ pub(crate) struct Shard {
     logger: Logger,
     bell: Listening,
     server: Server,
+    proxies: Proxies,
     /// Set once the shard is to stop.
     stop: Cell<Option<Sender<bool>>>,
 }
@@ -78,7 +84,7 @@ impl Shard {
         mailboxes: Arc<[Mailbox]>,
         listeners: ShardListeners,
         (link, logger): (Link, Logger),
-        limits: Limits,
+        (limits, proxies): (Limits, Proxies),
     ) -> io::Result<Rc<Shard>> {
         let post = Post::new(placement.id, mailboxes);
         let (bell, server) = (post.mailbox().bell.listen()?, Server::new(limits));
@@ -91,6 +97,7 @@ impl Shard {
             logger,
             bell,
             server,
+            proxies,
             stop: Cell::new(None),
         });
         shard.server.listen(listeners.shared, shard.clone())?;
@@ -147,6 +154,9 @@ impl Shard {
     fn run_job(&self, job: &Job) -> Result<Answer, Elsewhere> {
         let state = &mut *self.state.borrow_mut();
         let answer = state.run(job, now());
+        while let Some((owner, job)) = state.outbox.pop() {
+            if owner == self.placement.id { drop(state.run(&job, now())) } else { drop(self.post.forward(owner, job)) }
+        }
         self.committer.send_soon(&state.batches);
         if state.log.bytes.len() >= logging::FULL_BATCH_BYTES {
             self.logger.send(&mut state.log);
@@ -183,8 +193,38 @@ impl Shard {
             }
             Command::Stats(answer) => drop(answer.send(self.stats())),
             Command::Inspect(user, answer) => {
-                let record = user.map(|user| self.state.borrow().record_of(user, now()));
-                drop(answer.send((record, self.state.borrow().batches.billing())));
+                let known = user.map(|user| self.state.borrow().known_of(user, now()));
+                drop(answer.send((known, self.state.borrow().batches.billing())));
+            }
+            Command::Change(changes, answer) => {
+                let (shard, batch) = (self.clone(), self.state.borrow_mut().change(&changes, now()));
+                self.committer.send_soon(&self.state.borrow().batches);
+                drop(runtime::spawn(async move {
+                    let durable = async {
+                        shard
+                            .committer
+                            .outcome(&shard.state, batch?)
+                            .await
+                            .then_some(())
+                            .ok_or(Unchanged::JournalFailing)
+                    };
+                    answer.send(durable.await)
+                }));
+            }
+            Command::Singles(partitions, list, version, answer) => {
+                let state = self.state.borrow();
+                drop(
+                    answer.send(
+                        partitions
+                            .into_iter()
+                            .flat_map(|partition| state.singles(partition, &list, version, now()))
+                            .collect(),
+                    ),
+                );
+            }
+            Command::FlushLog(done) => {
+                self.logger.send(&mut self.state.borrow_mut().log);
+                let _ = done.send(());
             }
             Command::Drain(done) => {
                 let shard = self.clone();
@@ -211,6 +251,7 @@ impl Shard {
             users: state.counts.users.count(),
             user_bytes: state.counts.users.bytes(),
             attribution_bytes: state.counts.attribution.bytes(),
+            note_bytes: state.counts.notes.bytes(),
             lost_log_entries: self.logger.lost(),
             connections: connections.open,
             connections_refused: connections.refused,
@@ -220,12 +261,16 @@ impl Shard {
 }
 
 impl Handler for Shard {
+    fn proxies(&self) -> Option<&Proxies> {
+        Some(&self.proxies)
+    }
+
     async fn handle(&self, request: Request) -> Reply {
         let job = match Job::of(request) {
             Ok(job) => job,
             Err(reply) => return reply,
         };
-        self.state.borrow_mut().counters.requests += 1;
+        self.state.borrow_mut().counters.requests += u64::from(!matches!(job, Job::Ready));
         let hop = match self.run_job(&job) {
             Ok(Answer::Now(reply)) => return reply,
             Ok(Answer::Committed(batch, reply)) => return self.when_committed(batch, reply).await,

@@ -23,6 +23,8 @@ pub struct ShardStats {
     pub user_bytes: usize,
     /// The memory of touches and conversions that are remembered.
     pub attribution_bytes: usize,
+    /// That of tags, single memberships and buyer IDs.
+    pub note_bytes: usize,
     /// Decisions and beacons that could not be logged.
     pub lost_log_entries: u64,
     pub connections: usize,
@@ -42,6 +44,8 @@ pub struct Counters {
     /// Ad requests that this shard decided, and how many of them got an ad.
     pub decisions: u64,
     pub filled: u64,
+    /// Those with several IDs, and with consent to link them.
+    pub linkable: u64,
     pub impressions: u64,
     pub clicks: u64,
     /// Those of them that were beyond a budget or goal.

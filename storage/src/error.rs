@@ -28,6 +28,9 @@ pub enum StorageError {
     ReportTooLarge,
     #[error("{0}")]
     Keys(String),
+    /// What is wrong with a user's file.
+    #[error("{0}")]
+    Import(String),
     #[error("{path}: {cause}")]
     Database { path: PathBuf, cause: rusqlite::Error },
 }

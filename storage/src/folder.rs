@@ -1,7 +1,7 @@
 //! The data folder: its lock, the running server's addresses, and files that appear whole or not at all.
 
 use std::fs::{File, TryLockError};
-use std::io::Write;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,9 +16,20 @@ use crate::secrets::KEYS;
 
 const ADDRESSES: (&str, u32) = ("server.json", 1);
 /// All that a server replaces or deletes.
-const WRITTEN: [&str; 8] =
-    [ADDRESSES.0, "catalog.db", "versions", "snapshot.bin", "journal", "log", "checkpoint.bin", "reports.db"];
+const WRITTEN: [&str; 9] = [
+    ADDRESSES.0,
+    "catalog.db",
+    "versions",
+    "snapshot.bin",
+    "journal",
+    "log",
+    "audiences",
+    "checkpoint.bin",
+    "reports.db",
+];
 const UNFINISHED_PREFIX: &str = ".unfinished-";
+/// The log and audiences leave this much of the disk to the journal, or a tenth if that is less.
+const RESERVED_BYTES: u64 = 2 << 30;
 /// A server that was just killed may not have let go yet.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -111,6 +122,22 @@ impl DataFolder {
         self.disk.sync_folder(&self.path).about(&self.path)
     }
 
+    /// How much must be freed before anything but the journal may grow.
+    pub(crate) fn lacking_bytes(&self) -> io::Result<u64> {
+        let space = rustix::fs::statvfs(&self.path)?;
+        Ok(RESERVED_BYTES.min(space.f_blocks * space.f_frsize / 10).saturating_sub(space.f_bavail * space.f_frsize))
+    }
+
+    pub(crate) fn expect_room(&self) -> io::Result<()> {
+        match self.lacking_bytes()? {
+            0 => Ok(()),
+            _ => Err(io::Error::new(
+                io::ErrorKind::StorageFull,
+                "the disk is nearly full, and the rest is kept for the journal",
+            )),
+        }
+    }
+
     /// For commands that only read.
     pub fn expect_used(&self) -> Result<()> {
         match self.folder(crate::journal::FOLDER).names() {
@@ -150,7 +177,7 @@ impl DataFolder {
     pub(crate) fn size_and_age(&self, name: &str, now: SystemTime) -> Result<(u64, Duration)> {
         let file = self.open(name, Access::Read)?;
         let both = || Ok((file.size()?, now.duration_since(file.modified()?).unwrap_or_default()));
-        std::io::Result::about(both(), &self.join(name))
+        io::Result::about(both(), &self.join(name))
     }
 
     /// Replaces the file durably and in one step. Only one writer at a time may use a name.

@@ -66,19 +66,16 @@ impl History {
     fn add(&mut self, segment: Segment, holds: &mut Vec<Hold>) -> Result<()> {
         let mut charges = HashMap::new();
         segment.for_each(|entry, offset| {
-            let partition = match entry {
-                Entry::Tally { .. } => return,
-                Entry::Conversion(conversion) => conversion.ad.partition,
-                Entry::BudgetHold(hold) => return holds.push(hold),
-                Entry::UserHolds { user, .. } => user.partition,
-                Entry::Event(event) => {
-                    if event.is_billed {
-                        charges.entry(event.charge()).or_insert((0, event.at.second)).0 += 1;
-                    }
-                    event.ad.partition
+            match entry {
+                Entry::BudgetHold(hold) => holds.push(hold),
+                Entry::Event(event) if event.is_billed => {
+                    charges.entry(event.charge()).or_insert((0, event.at.second)).0 += 1
                 }
-            };
-            self.entries[partition.index()].push((self.segments.len() as u32, offset as u32));
+                _ => {}
+            }
+            if let Some(partition) = entry.partition() {
+                self.entries[partition.index()].push((self.segments.len() as u32, offset as u32));
+            }
         })?;
         charges.iter().for_each(|(charge, &(times, since))| self.ledger.replay(charge, times, since));
         self.segments.push(segment);
@@ -93,7 +90,7 @@ impl History {
                 .ok_or_else(|| checkpoint.damaged())?;
         }
         for &(segment, offset) in &self.entries[partition.index()] {
-            counts.replay(&self.segments[segment as usize].entry_at(offset as usize)?, calendar);
+            counts.apply(&self.segments[segment as usize].entry_at(offset as usize)?, calendar);
         }
         Ok(())
     }

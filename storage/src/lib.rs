@@ -1,6 +1,7 @@
 //! What adshard keeps on disk. Every stored format carries a version.
 
 mod archive;
+pub mod audiences;
 mod catalogs;
 mod checkpoint;
 pub mod disk;
@@ -11,6 +12,7 @@ mod frame;
 mod history;
 pub mod journal;
 pub mod log;
+mod mapping;
 pub mod reports;
 mod secrets;
 pub mod snapshot_file;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
+use adshard_engine::device::UserKey;
 use adshard_engine::event::Epoch;
 use adshard_engine::log::{LogEntry, LoggedDecision};
 
@@ -12,12 +13,10 @@ use crate::folder::DataFolder;
 use crate::format::FileFormat;
 use crate::frame;
 
-const FORMAT: FileFormat = FileFormat { magic: b"adshard-dlog", version: 1 };
+const FORMAT: FileFormat = FileFormat { magic: b"adshard-dlog", version: 2 };
 const EXTENSION: &str = ".log";
 const FULL_BYTES: u64 = 16 << 20;
 const FULL_AGE: Duration = Duration::from_mins(10);
-/// The log leaves this much of the disk to the journal, or a tenth if that is less.
-const RESERVED_BYTES: u64 = 2 << 30;
 
 #[derive(Clone)]
 pub struct Log(DataFolder);
@@ -50,9 +49,28 @@ impl Log {
         let files = self.list()?.into_iter().map(|name| LogFile::read(&self.0, &name));
         Ok(files.filter(|file| !file.as_ref().is_err_and(StorageError::is_not_found)))
     }
+
+    /// Puts other keys in place of these, wherever they stand. Each is new, so the entries cannot be joined again.
+    pub fn erase(&self, keys: &[UserKey]) -> Result<()> {
+        let finders = Vec::from_iter(keys.iter().map(|key| memchr::memmem::Finder::new(&key.0)));
+        for file in self.files()? {
+            let LogFile { name, mut bytes, batches } = file?;
+            for batch in batches {
+                let (offset, batch) = (batch.start - frame::HEADER_BYTES, &mut bytes[batch]);
+                let places = Vec::from_iter(finders.iter().flat_map(|finder| finder.find_iter(batch)));
+                places.iter().for_each(|&at| rand::fill(&mut batch[at..at + UserKey::BYTES]));
+                if !places.is_empty() {
+                    let file = self.0.open(&name, Access::Write)?;
+                    frame::write(&*file, offset as u64, batch).and_then(|_| file.sync()).about(&self.0.join(&name))?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 pub struct LogFile {
+    name: String,
     bytes: Vec<u8>,
     batches: Vec<Range<usize>>,
 }
@@ -75,7 +93,7 @@ impl LogFile {
             end = batch.end;
             batches.push(batch);
         }
-        Ok(LogFile { bytes, batches })
+        Ok(LogFile { name: name.into(), bytes, batches })
     }
 
     /// Oldest first, each with its entries.
@@ -132,10 +150,7 @@ impl LogWriter {
         for name in self.log.list()? {
             files.push((folder.size_and_age(&name, SystemTime::now())?, name));
         }
-        let space = rustix::fs::statvfs(folder.path()).map_err(std::io::Error::from).about(folder.path())?;
-        let (free, reserved) =
-            (space.f_bavail * space.f_frsize, RESERVED_BYTES.min(space.f_blocks * space.f_frsize / 10));
-        let mut lacking = reserved.saturating_sub(free);
+        let mut lacking = folder.lacking_bytes().about(folder.path())?;
         let mut excess = files.iter().map(|((size, _), _)| size).sum::<u64>().saturating_sub(self.limits.bytes);
         for ((size, age), name) in files {
             if lacking == 0 && excess == 0 && age < self.limits.retention {
@@ -151,10 +166,8 @@ impl LogWriter {
     fn create(&mut self) -> Result<Open> {
         let (name, header) = (format!("{:010}-{:08}{EXTENSION}", self.epoch.0, self.files), FORMAT.header());
         let path = self.log.0.join(&name);
-        if !self.tidy()? {
-            return Err(std::io::Error::other("the disk is nearly full, and the rest is kept for the journal"))
-                .about(&path);
-        }
+        self.tidy()?;
+        self.log.0.expect_room().about(&path)?;
         let file = self.log.0.open(&name, Access::Create)?;
         file.write_at(&header, 0).about(&path)?;
         self.files += 1;

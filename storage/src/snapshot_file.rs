@@ -3,13 +3,13 @@
 use std::fs::File;
 
 use adshard_engine::snapshot::{ALIGNMENT, Compiled, FORMAT_VERSION, Snapshot};
-use bytes::{BufMut, Bytes};
-use memmap2::{Advice, Mmap};
+use bytes::BufMut;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::error::{About, Result, StorageError};
 use crate::folder::DataFolder;
 use crate::format::FileFormat;
+use crate::mapping;
 
 const NAME: &str = "snapshot.bin";
 const FORMAT: FileFormat = FileFormat { magic: b"adshard-snap", version: FORMAT_VERSION };
@@ -32,13 +32,7 @@ pub fn write(folder: &DataFolder, compiled: &Compiled, catalog_digest: u64) -> R
 /// Maps the file, if it is whole and was compiled from this catalog.
 pub fn open(folder: &DataFolder, catalog_digest: u64) -> Result<Snapshot> {
     let path = folder.join(NAME);
-    let file = File::open(&path).about(&path)?;
-    #[expect(unsafe_code)]
-    // SAFETY: the file is in a folder that this process has locked, and is only ever replaced, never written to.
-    let map = unsafe { Mmap::map(&file) }.about(&path)?;
-    // Only a hint: not every file system has huge pages.
-    let _ = map.advise(Advice::HugePage);
-    let mut payload = Bytes::from_owner(map);
+    let mut payload = File::open(&path).and_then(|file| mapping::map(&file)).about(&path)?;
     let stored = payload.split_to(HEADER_BYTES.min(payload.len()));
     FORMAT.check(&path, &stored)?;
     // This also reads every page in, so that no request has to.

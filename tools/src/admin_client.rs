@@ -1,5 +1,6 @@
 //! Finds a running server, and calls its admin API.
 
+use std::io::Read;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,10 +22,10 @@ const CALL_TIMEOUT: Duration = Duration::from_mins(30);
 #[derive(clap::Args)]
 pub(crate) struct ServerArgs {
     /// The server's data folder [default: adshard-data]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", global = true)]
     data: Option<PathBuf>,
     /// The server's admin port, with its token in ADSHARD_TOKEN
-    #[arg(long, value_name = "ADDRESS", value_parser = input::address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = input::address, global = true)]
     admin: Option<SocketAddr>,
 }
 
@@ -81,9 +82,30 @@ impl AdminClient {
     }
 
     pub(crate) fn post<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize, body: &str) -> Result<T> {
+        self.read(self.posting(path, query)?.send(body))
+    }
+
+    pub(crate) fn post_json<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.post(path, &(), &serde_json::to_string(body)?)
+    }
+
+    /// It takes as long as it takes.
+    pub(crate) fn upload<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        body: &mut dyn Read,
+        size: Option<u64>,
+    ) -> Result<T> {
+        let request =
+            size.into_iter().fold(self.posting(path, query)?, |request, size| request.header("content-length", size));
+        self.read(request.config().timeout_global(None).build().send(ureq::SendBody::from_reader(body)))
+    }
+
+    fn posting(&self, path: &str, query: &impl Serialize) -> Result<ureq::RequestBuilder<ureq::typestate::WithBody>> {
         let request = self.agent.post(self.url(path, query)?).header("authorization", &self.authorization);
         // So that a refusal is heard before a large body is sent, and not as a broken pipe.
-        self.read(request.header("expect", "100-continue").send(body))
+        Ok(request.header("expect", "100-continue"))
     }
 
     fn url(&self, path: &str, query: &impl Serialize) -> Result<String> {
@@ -99,6 +121,7 @@ impl AdminClient {
             return serde_json::from_slice(&body).with_context(stranger);
         }
         let failure: Failure = serde_json::from_slice(&body).with_context(stranger)?;
+        ensure!(status != http::StatusCode::BAD_REQUEST, failure.error);
         bail!("{} answered {status}: {}", self.address, failure.error)
     }
 }

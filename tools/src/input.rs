@@ -6,14 +6,14 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use adshard_engine::catalog::{self, Catalog, Checked, MAX_CATALOG_BYTES};
+use adshard_engine::catalog::{self, Catalog, Checked, FileUse, MAX_CATALOG_BYTES};
 use adshard_engine::snapshot::{self, Snapshot};
 use adshard_engine::time::Second;
 use adshard_net::server::MAX_BODY_BYTES;
 use adshard_storage::{CatalogSource, text};
 use anyhow::{Context, Result, bail};
 
-use crate::output;
+use crate::audiences::sources;
 
 /// `-` is standard input.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read>> {
@@ -32,18 +32,18 @@ pub(crate) fn read_catalog(path: &Path) -> Result<CatalogSource> {
     Ok(CatalogSource { name: std::path::absolute(path)?.to_string_lossy().into_owned(), text })
 }
 
+/// With the files that it names.
 pub(crate) fn check<T>(source: &CatalogSource, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
-    catalog::check(&source.text, source.format(), SystemTime::now().into(), then)
+    check_at(source, SystemTime::now().into(), then)
 }
 
-/// Compiles a catalog in memory, and prints its faults.
-pub(crate) fn load_snapshot(path: &Path) -> Result<Snapshot> {
-    output::accept(path, compile_for_any_time(&read_catalog(path)?))
+pub(crate) fn check_at<T>(source: &CatalogSource, now: Second, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
+    let probe = |file_use: FileUse<'_>, path: &str| sources::probe(&source.name, file_use, path);
+    catalog::check_with_files(&source.text, source.format(), now, &probe, then)
 }
 
-/// As at the dawn of time, so that no campaign has ended.
-pub(crate) fn compile_for_any_time(source: &CatalogSource) -> Checked<Snapshot> {
-    catalog::check(&source.text, source.format(), Second(0), |catalog| snapshot::compile(catalog).into())
+pub(crate) fn compile(catalog: Catalog<'_>) -> Snapshot {
+    snapshot::compile(catalog).into()
 }
 
 /// Calls `each` with every line of a request file that is not blank, and its number.
@@ -96,4 +96,10 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
     Some(text.parse::<bytesize::ByteSize>()?.as_u64())
         .filter(|&bytes| bytes >= 1_000_000)
         .ok_or("write a size with its unit, from 1MB".into())
+}
+
+/// An address, or a range of them.
+pub(crate) fn network(text: &str) -> Result<ipnet::IpNet, &'static str> {
+    let (text, remedy) = (text.trim(), "write addresses or ranges, such as 10.0.0.0/8");
+    text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(Into::into)).map_err(|_| remedy)
 }

@@ -1,12 +1,15 @@
 //! What operators run: the `adshard` commands, the control plane and the replay tool.
 
 mod admin_client;
+mod audiences;
 mod commands;
 mod control;
 mod input;
+mod lines;
 mod output;
 pub mod replay;
 mod report;
+mod spare_time;
 
 pub use commands::Cli;
 pub use output::warn;

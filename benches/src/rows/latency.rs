@@ -69,3 +69,14 @@ pub(super) fn send(traffic: &Traffic, target: SocketAddr, rate: f64) -> Result<R
     ensure!(report.errors == 0, "requests failed: {:?}", report.errors_by_cause);
     Ok(report)
 }
+
+/// Of the rounds during some job, against those without it.
+pub(super) fn p99_figure(work: String, during: Vec<f64>, normal: Vec<f64>, server: &Server) -> Result<Figure> {
+    ensure!(!during.is_empty(), "no round fell within the job");
+    let (rounds, mean) = (during.len(), |all: &[f64]| all.iter().sum::<f64>() / all.len() as f64);
+    let note =
+        format!("{}; mean of {rounds} rounds {:.0} and {:.0} µs", server.fill_note()?, mean(&during), mean(&normal));
+    let (during, normal) = (median(during), median(normal));
+    let (ours, peer) = (format!("{during:.0} µs"), format!("without: {normal:.0} µs"));
+    Ok(Figure { work, ours, peer, result: (during / normal, "×"), target: Target::AtMost(2.0), note })
+}

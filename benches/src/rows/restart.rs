@@ -11,7 +11,7 @@ use adshard_storage::journal::{Batch, Journal};
 use adshard_storage::{Archive, DataFolder, encode};
 use anyhow::{Context, Result, ensure};
 
-use super::latency::{half_of_saturation, send};
+use super::latency::{half_of_saturation, p99_figure, send};
 use super::serving::small_workload;
 use crate::Settings;
 use crate::process::Cpus;
@@ -64,19 +64,8 @@ pub(crate) fn checkpoint(settings: Settings, results: &mut Results) -> Result<()
             }
         }
     }
-    ensure!(!during.is_empty(), "no round fell within a checkpoint");
-    let (rounds, mean) = (during.len(), |all: &[f64]| all.iter().sum::<f64>() / all.len() as f64);
-    let note =
-        format!("{}; mean of {rounds} rounds {:.0} and {:.0} µs", server.fill_note()?, mean(&during), mean(&normal));
-    let (during, normal) = (median(during), median(normal));
-    results.add(Figure {
-        work: format!("p99 during a checkpoint of {} users, {}/s", grouped(USERS), grouped(rate as usize)),
-        ours: format!("{during:.0} µs"),
-        peer: format!("without one: {normal:.0} µs"),
-        result: (during / normal, "×"),
-        target: Target::AtMost(2.0),
-        note,
-    });
+    let work = format!("p99 during a checkpoint of {} users, {}/s", grouped(USERS), grouped(rate as usize));
+    results.add(p99_figure(work, during, normal, &server)?);
     Ok(())
 }
 

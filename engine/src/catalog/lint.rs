@@ -4,6 +4,7 @@ use hashbrown::HashSet;
 
 use super::fault::Faults;
 use super::{Campaign, Catalog};
+use crate::enrich::{DERIVED, FROM_ADDRESS};
 use crate::targeting::satisfiable::contradiction;
 use crate::time::Second;
 
@@ -15,11 +16,11 @@ pub(super) fn warn(catalog: &Catalog<'_>, faults: &mut Faults) {
             warn(format!(" can never serve{obstacle}"));
         }
         campaign.targeting.for_each_condition(&mut |condition| {
-            if !catalog.schema.is_declared(condition.attribute) && undeclared.insert(condition.attribute) {
-                let name = &catalog.schema[condition.attribute].name;
+            let name = catalog.schema[condition.attribute].name.as_str();
+            let lacks_source = catalog.settings.geo.is_none() && !catalog.schema.is_declared(condition.attribute);
+            if lacks_source && DERIVED[..FROM_ADDRESS].contains(&name) && undeclared.insert(condition.attribute) {
                 warn(format!(
-                    ": this release does not derive `{name}` from the IP address or user agent; \
-                     send it in each request's `attributes`, and declare it"
+                    ": `{name}` needs a database; name one in `geo`, or declare it and send it in each request"
                 ));
             }
         });

@@ -7,14 +7,16 @@ mod read;
 
 pub use document::{Format, MAX_CATALOG_BYTES};
 pub use fault::{Fault, Severity};
-pub use read::moment;
+pub use read::{id, moment, seconds};
 
 use crate::budget::{Limit, Owner, Pacing};
 use crate::event::EventKind;
 use crate::frequency::Cap;
 use crate::money::Money;
+use crate::privacy::Policy;
 use crate::sample::Sample;
 use crate::schedule::Schedule;
+use crate::screen::Guard;
 use crate::targeting::{Expr, Schema};
 use crate::time::{Calendar, Second};
 use fault::{Faults, Offset};
@@ -28,9 +30,31 @@ pub struct Checked<T> {
 
 /// Reads and checks a catalog, and hands it to `then` if it is sound. `now` decides which campaigns have ended.
 pub fn check<T>(text: &str, format: Format, now: Second, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
+    check_with_files(text, format, now, &|_, _| Ok(()), then)
+}
+
+/// What a file that the catalog names is for.
+#[derive(Clone, Copy)]
+pub enum FileUse<'a> {
+    /// With the column of its IDs, if that is named.
+    List(Option<&'a str>),
+    Profiles(Option<&'a str>),
+    Geo,
+}
+
+/// Says what is wrong with a file that the catalog names, and the remedy.
+pub type Probe<'p> = &'p dyn Fn(FileUse<'_>, &str) -> Result<(), String>;
+
+pub fn check_with_files<T>(
+    text: &str,
+    format: Format,
+    now: Second,
+    probe: Probe<'_>,
+    then: impl FnOnce(Catalog<'_>) -> T,
+) -> Checked<T> {
     let mut faults = Faults::default();
     let root = document::parse(text, format).map_err(|(at, message)| faults.error(at, message)).ok();
-    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, now, &mut faults));
+    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, now, probe, &mut faults));
     if let Some(catalog) = &catalog {
         lint::warn(catalog, &mut faults);
     }
@@ -48,6 +72,9 @@ pub struct Catalog<'a> {
     pub advertisers: Vec<(Owner, Vec<Limit>)>,
     /// Those that take conversions, with the versions of their postback keys.
     pub key_versions: Vec<(Owner, u32)>,
+    pub audiences: Vec<Import>,
+    pub profiles: Vec<Import>,
+    pub guard: Option<Box<Guard>>,
     pub slots: Vec<Slot<'a>>,
     pub campaigns: Vec<Campaign<'a>>,
 }
@@ -64,6 +91,38 @@ pub struct Settings {
     pub no_fill_sample: Sample,
     /// The ads whose beacons are kept.
     pub beacon_sample: Sample,
+    /// The path of the geo database, as written.
+    pub geo: Option<String>,
+    pub privacy: Policy,
+    /// Lighter tags are not targeted. In hundredths.
+    pub min_tag_weight: u8,
+}
+
+/// Of audiences, and likewise of sets of profiles.
+pub const MAX_IMPORTS: usize = 10_000;
+
+/// An audience, or a set of profiles.
+#[derive(Clone, Debug, rkyv::Archive, rkyv::Serialize)]
+pub struct Import {
+    /// Folded.
+    pub id: String,
+    /// Without one it begins empty.
+    pub source: Option<Source>,
+    pub column: Option<String>,
+    pub refresh_seconds: Option<u32>,
+    pub retention_seconds: Option<u32>,
+    /// The one advertiser that may use it, folded.
+    pub owner: Option<String>,
+    /// Whether any rule names it.
+    pub is_used: bool,
+}
+
+#[derive(Clone, Debug, rkyv::Archive, rkyv::Serialize)]
+pub enum Source {
+    /// As written, so perhaps relative to the catalog.
+    File(String),
+    Url(String),
+    Upload,
 }
 
 /// What becomes of a capped ad when the request has no usable device ID.
@@ -95,6 +154,7 @@ pub struct Campaign<'a> {
     pub price: Price,
     pub targeting: Expr,
     pub targeting_text: &'a str,
+    pub guard: Option<Box<Guard>>,
     pub schedule: Schedule,
     /// Its own, its advertiser's and its category's.
     pub caps: Vec<Cap>,

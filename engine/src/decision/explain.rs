@@ -84,6 +84,7 @@ pub fn explain(
     }
     let mut page = Page::new(
         snapshot,
+        &request.visitor,
         Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now: snapshot.calendar().moment(now) },
     );
     let mut slots = Vec::new();
@@ -205,6 +206,12 @@ impl Explainer<'_, '_> {
             (Reason::CategoryExclusion, _) => "an ad of its category is in the response, and one is exclusive".into(),
             (Reason::NoCreative, _) => "no creative has a weight above 0".into(),
             (Reason::JournalFailing, _) => "its events could not be recorded; the server's log says why".into(),
+            (Reason::Blocked, _) => "the request is on a `block` list, the campaign's or the catalog's".into(),
+            (Reason::NotAllowed, _) => "the request is not on an `allow` list, the campaign's or the catalog's".into(),
+            (Reason::NoConsent, _) => "it excludes an audience, and there is no consent to look the user up".into(),
+            (Reason::AudienceUnavailable, _) => {
+                "an audience that it must keep out is not loaded; see `audience list`".into()
+            }
             (Reason::Paused, _) => "it has `paused: true`".into(),
             _ => String::new(),
         }

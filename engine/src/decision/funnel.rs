@@ -7,14 +7,17 @@ use hashbrown::HashMap;
 use super::page::Page;
 use super::{Circumstances, Decider, Standing, resolve};
 use crate::budget::ArchivedPacing;
+use crate::enrich::Knowledge;
 use crate::log::LoggedDecision;
 use crate::reason::Reason;
+use crate::request::Visitor;
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::groups_of;
 
 /// Requests are counted by their weights, so these are estimates.
 pub struct Funnels<'s> {
     snapshot: &'s Snapshot,
+    unavailable: &'s [bool],
     decider: Decider,
     /// By slot: how many were logged, and how many those stand for.
     requests: Vec<(u32, f64)>,
@@ -23,18 +26,25 @@ pub struct Funnels<'s> {
 }
 
 impl<'s> Funnels<'s> {
-    pub fn new(snapshot: &'s Snapshot) -> Funnels<'s> {
+    pub fn new(snapshot: &'s Snapshot, knowledge: &'s Knowledge) -> Funnels<'s> {
         let requests = vec![(0, 0.0); snapshot.root().slots.len()];
-        Funnels { snapshot, decider: Decider::default(), requests, outcomes: HashMap::new() }
+        Funnels {
+            snapshot,
+            unavailable: &knowledge.unavailable,
+            decider: Decider::default(),
+            requests,
+            outcomes: HashMap::new(),
+        }
     }
 
     /// The log says who won. The others get the reason that would keep them out as things stand.
     pub fn add(&mut self, logged: &LoggedDecision<'_>, Standing { mut user, mut ledger, billing, now }: Standing<'_>) {
-        let (root, request, weight) = (self.snapshot.root(), logged.request(), logged.sample.share().recip());
+        let (root, mut request, weight) = (self.snapshot.root(), logged.request(), logged.sample.share().recip());
+        let visitor = Visitor { unavailable: self.unavailable, ..std::mem::take(&mut request.visitor) };
         let mut warnings = self.decider.resolve(self.snapshot, &request).warnings;
         let now = self.snapshot.calendar().moment(now);
         let mut page =
-            Page::new(self.snapshot, Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now });
+            Page::new(self.snapshot, &visitor, Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now });
         for (requested, (wanted, logged)) in request.slots.iter().zip(&logged.slots).enumerate() {
             let Some(position) = resolve::slot(root, wanted, &mut warnings) else { continue };
             self.requests[position].0 += 1;

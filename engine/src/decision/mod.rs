@@ -18,7 +18,7 @@ use crate::frequency::{Cap, Record};
 use crate::index::{Scratch, Term};
 use crate::log::{LoggedAttribute, LoggedSlot};
 use crate::reason::Reason;
-use crate::request::{AdRequest, SlotRequest};
+use crate::request::{AdRequest, SlotRequest, Visitor};
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot, MANY_TIES, groups_of};
 use crate::targeting::Fact;
@@ -33,6 +33,7 @@ const MAX_SAMPLES: usize = 256;
 pub struct Resolved<'s, 'r> {
     snapshot: &'s Snapshot,
     slots: &'r [SlotRequest<'r>],
+    visitor: &'r Visitor<'r>,
     pub cohort: Cohort<'r>,
     pub warnings: Warnings,
 }
@@ -147,11 +148,11 @@ impl Decider {
     /// Fills the request's slots in order, and reserves the ads' caps and budgets.
     pub fn decide<'s>(
         &mut self,
-        Resolved { snapshot, slots, mut warnings, .. }: Resolved<'s, '_>,
+        Resolved { snapshot, slots, visitor, mut warnings, .. }: Resolved<'s, '_>,
         circumstances: Circumstances<'_>,
         rng: &mut impl Rng,
     ) -> Decision<'s> {
-        let mut page = Page::new(snapshot, circumstances);
+        let mut page = Page::new(snapshot, visitor, circumstances);
         page.first_hold = self.first_hold;
         let mut outcomes = SmallVec::new();
         for (requested, wanted) in slots.iter().enumerate() {
@@ -181,7 +182,7 @@ impl Decider {
     pub fn resolve<'s, 'r>(&mut self, snapshot: &'s Snapshot, request: &'r AdRequest<'_>) -> Resolved<'s, 'r> {
         let (cohort, warnings) = resolve::facts(snapshot.root(), request, &mut self.facts, &mut self.accepted);
         snapshot.root().matcher.terms(&self.facts, &mut self.terms);
-        Resolved { snapshot, slots: &request.slots, cohort, warnings }
+        Resolved { snapshot, slots: &request.slots, visitor: &request.visitor, cohort, warnings }
     }
 
     /// The terms of the request that was resolved last.

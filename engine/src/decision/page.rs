@@ -10,6 +10,7 @@ use crate::budget::{ArchivedPacing, Demand, Funds, Plan, Shortfall};
 use crate::catalog::ArchivedCapsWithoutId;
 use crate::frequency::{Cap, Record};
 use crate::reason::Reason;
+use crate::request::Visitor;
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot};
 use crate::time::{Calendar, Moment, Second};
@@ -27,6 +28,9 @@ pub(super) struct Page<'s, 'u> {
     pub user: Option<&'u mut Record>,
     /// See [`Decider::for_epoch`](super::Decider::for_epoch).
     pub first_hold: Second,
+    visitor: &'u Visitor<'u>,
+    /// What the catalog's own block and allow lists say.
+    screened: Result<(), Reason>,
     calendar: &'s Calendar,
     funds: &'u mut dyn Funds,
     billing: Billing,
@@ -61,7 +65,11 @@ impl From<Reason> for Refusal<'_> {
 }
 
 impl<'s, 'u> Page<'s, 'u> {
-    pub(super) fn new(snapshot: &'s Snapshot, circumstances: Circumstances<'u>) -> Page<'s, 'u> {
+    pub(super) fn new<'c: 'u>(
+        snapshot: &'s Snapshot,
+        visitor: &'u Visitor<'u>,
+        circumstances: Circumstances<'c>,
+    ) -> Page<'s, 'u> {
         let (root, calendar) = (snapshot.root(), snapshot.calendar());
         let Circumstances { user, funds, billing, now } = circumstances;
         Page {
@@ -69,6 +77,8 @@ impl<'s, 'u> Page<'s, 'u> {
             ads: SmallVec::new(),
             outside_share: SmallVec::new(),
             user,
+            visitor,
+            screened: root.guard.as_ref().map_or(Ok(()), |guard| guard.admit(visitor)),
             first_hold: Second(0),
             calendar,
             funds,
@@ -157,6 +167,7 @@ impl<'s, 'u> Page<'s, 'u> {
     }
 
     pub(super) fn admit_slot(&self, slot: &'s ArchivedSlot) -> Result<(), Refusal<'s>> {
+        self.screened?;
         self.admit_caps(slot.caps())
     }
 
@@ -171,6 +182,7 @@ impl<'s, 'u> Page<'s, 'u> {
         if campaign.is_subject_to_floors && campaign.effective_cpm.get() < slot.floor_cpm.get() {
             return Err(Reason::BelowFloor.into());
         }
+        campaign.guard.as_ref().map_or(Ok(()), |guard| guard.admit(self.visitor))?;
         if self.billing == Billing::Stopped && campaign.price > 0 {
             return Err(Reason::JournalFailing.into());
         }

@@ -38,11 +38,14 @@ pub(super) fn facts<'r>(
     accepted: &mut Vec<usize>,
 ) -> (Cohort<'r>, Warnings) {
     let (mut cohort, mut warnings) = (Cohort::default(), Warnings::default());
+    request.faults.iter().for_each(|fault| warnings.add(format_args!("{fault}")));
     facts.clear();
     accepted.clear();
     for (position, given) in request.attributes.iter().enumerate() {
         let name = &given.name;
-        let Some(attribute) = root.find_attribute(name) else {
+        let Some(attribute) =
+            root.find_attribute(name).filter(|id| id.0 != root.audience_attribute || given.is_derived)
+        else {
             let cause =
                 if name.eq_ignore_ascii_case(AUDIENCE) { "cannot be set by a request" } else { "is not declared" };
             warnings.add(format_args!("attribute `{name:.64}` {cause}, and is ignored"));
@@ -60,7 +63,10 @@ pub(super) fn facts<'r>(
         });
         if read.is_none() {
             facts.truncate(facts_before);
-            warnings.add(format_args!("attribute `{name:.64}` counts as missing: it takes {}", kind.example()));
+            // A tag is not the caller's fault, nor the caller's to know of.
+            if !given.is_derived {
+                warnings.add(format_args!("attribute `{name:.64}` counts as missing: it takes {}", kind.example()));
+            }
         }
         let Some(first) = facts.get(facts_before) else { continue };
         accepted.push(position);

@@ -19,6 +19,8 @@ pub struct Claims<'a> {
     pub expires: Second,
     pub held_until: Second,
     pub user: Option<UserKey>,
+    /// Without consent, the event is not kept for conversions or passed to linked devices.
+    pub is_refused: bool,
     /// Those that the event counts against.
     pub caps: &'a [Cap],
     pub labels: PackedLabels<'a>,
@@ -44,7 +46,12 @@ impl<'a> Claims<'a> {
         bytes.put_u64_le(self.price);
         bytes.put_u16_le(self.served.0);
         bytes.put_u32_le(self.served_at.0);
-        bytes.put_slice(&[self.user.is_some().into(), self.caps.len() as u8, self.limits.len() as u8]);
+        bytes.put_slice(&[
+            self.is_refused.into(),
+            self.user.is_some().into(),
+            self.caps.len() as u8,
+            self.limits.len() as u8,
+        ]);
         bytes.put_u16_le(self.labels.0.len() as u16);
         self.user.iter().for_each(|user| bytes.put_slice(&user.0));
         bytes.put_slice(bytemuck::cast_slice(self.caps));
@@ -58,7 +65,7 @@ impl<'a> Claims<'a> {
         let (expires, held_until) = (Second(bytes.try_get_u32_le().ok()?), Second(bytes.try_get_u32_le().ok()?));
         let (window_seconds, price) = (bytes.try_get_u32_le().ok()?, bytes.try_get_u64_le().ok()?);
         let (served, served_at) = (Day(bytes.try_get_u16_le().ok()?), Second(bytes.try_get_u32_le().ok()?));
-        let [users, caps, limits] = <[u8; 3]>::try_from(bytes.split_off(..3)?).ok()?.map(usize::from);
+        let [refusals, users, caps, limits] = <[u8; 4]>::try_from(bytes.split_off(..4)?).ok()?.map(usize::from);
         let labels = usize::from(bytes.try_get_u16_le().ok()?);
         Some(Claims {
             ad,
@@ -67,6 +74,7 @@ impl<'a> Claims<'a> {
             window_seconds,
             price,
             served,
+            is_refused: refusals > 0,
             served_at,
             user: bytes.split_off(..users * UserKey::BYTES)?.try_into().ok().map(UserKey),
             caps: bytemuck::cast_slice(bytes.split_off(..caps * size_of::<Cap>())?),
@@ -93,6 +101,7 @@ mod tests {
                 expires: Second(20),
                 held_until: Second(10),
                 user,
+                is_refused: user.is_some(),
                 caps: &[Cap::new(Scope::Campaign("a"), EventKind::Click, Window::Week, 2)],
                 labels: PackedLabels(b"a\nb\nc\nd"),
                 price: 7,

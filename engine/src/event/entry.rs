@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{AdId, Beacon, EventKind, PackedLabels};
 use crate::budget::{Charge, Hold};
 use crate::device::{User, UserKey};
+use crate::partition::Partition;
 use crate::reason::Reason;
 use crate::time::{Moment, Second};
 
@@ -30,6 +31,21 @@ pub enum Entry<'a> {
     },
     /// Likewise.
     BudgetHold(Hold),
+    /// All of one user's notes, after a change.
+    Notes {
+        user: User,
+        #[serde(with = "serde_bytes")]
+        notes: &'a [u8],
+    },
+    /// An impression on a device that is linked to the user's counts against these packed caps.
+    LinkedImpression {
+        user: User,
+        at: Second,
+        #[serde(with = "serde_bytes")]
+        caps: &'a [u8],
+    },
+    /// All that a shard knows of the user is forgotten.
+    Erasure(User),
 }
 
 /// What reports add up.
@@ -90,6 +106,20 @@ pub struct Conversion<'a> {
     pub id: &'a str,
     /// In billionths.
     pub value: u128,
+}
+
+impl Entry<'_> {
+    /// The one whose state it changes.
+    pub fn partition(&self) -> Option<Partition> {
+        match self {
+            Entry::Tally { .. } | Entry::BudgetHold(_) => None,
+            Entry::Event(Event { ad, .. }) | Entry::Conversion(Conversion { ad, .. }) => Some(ad.partition),
+            Entry::UserHolds { user, .. }
+            | Entry::Notes { user, .. }
+            | Entry::LinkedImpression { user, .. }
+            | Entry::Erasure(user) => Some(user.partition),
+        }
+    }
 }
 
 impl Event<'_> {

@@ -10,7 +10,7 @@ use rand::Rng;
 use super::EventKind;
 use crate::partition::Partition;
 
-const FORMAT_VERSION: u8 = 2;
+const FORMAT_VERSION: u8 = 3;
 /// Nonces are random: a counter would tell every reader how many ads the publisher serves.
 const NONCE_BYTES: usize = 16;
 const HEADER_BYTES: usize = 2 + NONCE_BYTES;

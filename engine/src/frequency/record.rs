@@ -57,6 +57,11 @@ impl Record {
         self.entries[self.range(cap)].iter().map(|entry| u32::from(entry.count & MAX_COUNT)).sum()
     }
 
+    /// For each entry, how many events or holds it has, and until when they count.
+    pub fn counts(&self) -> impl Iterator<Item = (u8, Second)> {
+        self.entries.iter().map(|entry| (entry.count & MAX_COUNT, Second(u32::from_le_bytes(entry.until))))
+    }
+
     /// Whether ads may reserve more.
     pub fn has_room(&self) -> bool {
         !self.store_is_full && self.entries.len() < MAX_RESERVED_ENTRIES

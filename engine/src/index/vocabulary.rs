@@ -80,7 +80,7 @@ impl VocabularyBuilder {
                 let attribute = &mut attributes[condition.attribute.index()];
                 match (&condition.test, schema[condition.attribute].kind) {
                     (Test::Present, _) => {}
-                    (_, Kind::String) => attribute.has_strings = true,
+                    (_, Kind::String | Kind::Spelled(_)) => attribute.has_strings = true,
                     (Test::OneOf(values), _) => attribute.cuts.extend(values.iter().flat_map(|v| [v.0, v.next().0])),
                     (Test::Below(bound) | Test::AtLeast(bound), _) => attribute.cuts.push(bound.0),
                 }

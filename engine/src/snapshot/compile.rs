@@ -10,12 +10,13 @@ use super::ALIGNMENT;
 use super::layout::{self, Root, slot_digest};
 use crate::budget::{Owner, PackedLimit};
 use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
+use crate::enrich::{DERIVED, FROM_ADDRESS, Needs};
 use crate::event::{COHORT_ATTRIBUTES, EventKind, PackedLabels};
 use crate::frequency::Cap;
 use crate::index::Matcher;
 use crate::money::Money;
-use crate::names::{NameTable, folded_digest};
-use crate::targeting::Schema;
+use crate::names::{NameTable, digest, folded_digest};
+use crate::targeting::{AUDIENCE, AttributeId, Schema};
 
 const AMPLE_BYTES_PER_CAMPAIGN: usize = 2048;
 
@@ -43,6 +44,12 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
         attribute_names: names(attributes.iter().map(|attribute| Schema::digest(&attribute.name))),
         attributes: attributes.to_vec(),
         cohort_attributes: COHORT_ATTRIBUTES.map(|name| catalog.schema.find(name).expect("it is built in").0),
+        audience_attribute: catalog.schema.find(AUDIENCE).expect("it is built in").0,
+        needs: needs(&catalog),
+        audiences: catalog.audiences.clone(),
+        audience_names: names(catalog.audiences.iter().map(|audience| digest(0, &audience.id))),
+        profiles: catalog.profiles.clone(),
+        guard: catalog.guard.clone(),
         slot_names: names(catalog.slots.iter().map(|slot| slot_digest(slot.id))),
         slots: catalog.slots.iter().map(slot).collect(),
         campaigns: campaigns(&ranked),
@@ -66,6 +73,23 @@ fn has_caps(catalog: &Catalog<'_>) -> bool {
         !campaign.caps.is_empty() || campaign.creatives.iter().any(|creative| !creative.caps.is_empty())
     };
     catalog.slots.iter().any(|slot| !slot.caps.is_empty()) || catalog.campaigns.iter().any(is_capped)
+}
+
+/// An attribute is derived if it is declared or targeted. With a database, so are the two that reports are divided by.
+fn needs(catalog: &Catalog<'_>) -> Needs {
+    let (schema, mut is_targeted) = (&catalog.schema, vec![false; catalog.schema.attributes().len()]);
+    for campaign in &catalog.campaigns {
+        campaign.targeting.for_each_condition(&mut |condition| is_targeted[condition.attribute.index()] = true);
+    }
+    let derived = DERIVED.map(|name| {
+        let is_wanted = |id: AttributeId| {
+            schema.is_declared(id) || is_targeted[id.0 as usize] || matches!(name, "country" | "region")
+        };
+        schema.find(name).is_some_and(|id| is_wanted(id) && schema.is_as_built_in(id))
+    });
+    let mut guards = catalog.campaigns.iter().map(|campaign| &campaign.guard).chain([&catalog.guard]).flatten();
+    let screening = guards.any(|guard| !guard.block.is_empty() || !guard.allow.is_empty());
+    Needs { derived, agent: derived[FROM_ADDRESS..].contains(&true), screening }
 }
 
 fn names(digests: impl ExactSizeIterator<Item = u128>) -> NameTable {
@@ -110,6 +134,7 @@ fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
             exclusive: campaign.exclusive,
             paused: campaign.paused,
             is_subject_to_floors: campaign.tier.is_subject_to_floors(),
+            guard: campaign.guard.clone(),
             caps: Cap::pack(&campaign.caps),
             limits: limits(campaign),
             price: campaign.price.each,

@@ -3,13 +3,16 @@
 use rkyv::{Archive, Serialize};
 
 use crate::budget::{Limit, Owner, Pacing, PackedLimit};
-use crate::catalog::Settings;
+use crate::catalog::{Import, Settings};
+use crate::enrich::Needs;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
 use crate::money::Money;
 use crate::names::{NameTable, digest};
 use crate::schedule::Schedule;
+use crate::screen::Guard;
 use crate::targeting::{Attribute, AttributeId, Schema};
+use crate::time::Second;
 
 #[derive(Archive, Serialize)]
 pub struct Root {
@@ -21,6 +24,12 @@ pub struct Root {
     pub(super) attribute_names: NameTable,
     /// Positions in `attributes`.
     pub(crate) cohort_attributes: [u32; 3],
+    pub(crate) audience_attribute: u32,
+    pub needs: Needs,
+    pub audiences: Vec<Import>,
+    pub(super) audience_names: NameTable,
+    pub profiles: Vec<Import>,
+    pub(crate) guard: Option<Box<Guard>>,
     pub slots: Vec<Slot>,
     pub(super) slot_names: NameTable,
     /// Best first. A campaign's position here is its entry in the matcher.
@@ -55,6 +64,7 @@ pub struct Campaign {
     pub exclusive: bool,
     pub paused: bool,
     pub is_subject_to_floors: bool,
+    pub(crate) guard: Option<Box<Guard>>,
     pub(super) caps: Vec<PackedCap>,
     pub(super) limits: Vec<PackedLimit>,
     /// What its billed event costs, in billionths.
@@ -108,8 +118,27 @@ impl ArchivedRoot {
         self.slot_names.get(slot_digest(id)).map(|position| position as usize)
     }
 
+    /// By its folded ID.
+    pub fn find_audience(&self, id: &str) -> Option<u32> {
+        self.audience_names.get(digest(0, id))
+    }
+
+    /// Whether targeting can use this value of this attribute as a user's tag. The error has the remedy.
+    pub fn check_tag(&self, attribute: &str, value: &str) -> Result<(), String> {
+        let id = self.find_attribute(attribute).filter(|id| id.0 != self.audience_attribute);
+        let id = id.ok_or_else(|| format!("`{attribute:.64}` is not an attribute; declare it under `attributes`"))?;
+        let kind = self.attributes[id.0 as usize].kind.get();
+        let read = kind.read(id, value).filter(|_| !value.trim().is_empty());
+        read.map(drop).ok_or_else(|| format!("`{attribute}` takes {}, not `{value:.64}`", kind.example()))
+    }
+
+    /// What was last seen at or before this is no longer used.
+    pub fn retained_since(&self, now: Second) -> Second {
+        Second(now.0.saturating_sub(self.settings.privacy.retention_seconds.to_native()))
+    }
+
     #[inline]
-    pub(crate) fn find_attribute(&self, name: &str) -> Option<AttributeId> {
+    pub fn find_attribute(&self, name: &str) -> Option<AttributeId> {
         self.attribute_names.get(Schema::digest(name)).map(AttributeId)
     }
 
@@ -140,6 +169,7 @@ impl ArchivedRoot {
         Schema::new(
             self.attributes.iter().map(|known| Attribute { name: known.name.to_string(), kind: known.kind.get() }),
         )
+        .with_audiences(self.audiences.iter().map(|audience| audience.id.as_str()))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::time::Calendar;
 use layout::ArchivedRoot;
 
 /// Changes whenever the layout or the meaning of a digest does.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 /// Bit rows are read a cache line at a time.
 pub const ALIGNMENT: usize = 64;
 

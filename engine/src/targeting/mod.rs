@@ -5,6 +5,7 @@ pub(crate) mod normal_form;
 mod parser;
 pub(crate) mod satisfiable;
 mod schema;
+mod spelling;
 mod value;
 
 use std::ops::Range;

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::lexer::{Lexer, Token};
-use super::{AUDIENCE, AttributeId, Condition, Expr, Kind, Schema, Test, Value};
+use super::{AUDIENCE, AttributeId, Condition, Expr, Schema, Test, Value};
 use crate::spelling::suggest;
 
 pub const MAX_NESTING: usize = 256;
@@ -82,6 +82,9 @@ impl<'a> Parser<'a> {
     fn condition(&mut self) -> Parsed<Expr> {
         let start = self.span.start as u32;
         let is_presence = self.take_keyword("has");
+        if is_presence && matches!(self.token, Token::Word(name) if name.eq_ignore_ascii_case(AUDIENCE)) {
+            self.fault("name the lists, as in `audience in [buyers]`".to_owned());
+        }
         let attribute = self.attribute()?;
         let (test, negated) = if is_presence { (Test::Present, false) } else { self.test(attribute)? };
         let span = start..self.consumed as u32;
@@ -94,11 +97,10 @@ impl<'a> Parser<'a> {
         let attribute = self.schema.find(name);
         if attribute.is_none() {
             let known = self.schema.attributes().iter().map(|attribute| attribute.name.as_str());
-            self.fault(if name.eq_ignore_ascii_case(AUDIENCE) {
-                "this release cannot target audiences; remove the condition".to_owned()
-            } else {
-                format!("unknown attribute `{name}`; {}", suggest(name, known, "declare it under `attributes`"))
-            });
+            self.fault(format!(
+                "unknown attribute `{name}`; {}",
+                suggest(name, known, "declare it under `attributes`")
+            ));
         }
         self.advance();
         Ok(attribute.filter(|&id| self.schema.is_checked(id)))
@@ -119,7 +121,7 @@ impl<'a> Parser<'a> {
         let Token::Sign(sign @ ("~" | "!~" | "=" | "==" | "!=" | "<" | "<=" | ">" | ">=")) = self.token else {
             return Err(self.expected("`in`, `not in`, `=`, `!=`, `<`, `<=`, `>` or `>=`"));
         };
-        if let Some(id) = attribute.filter(|&id| sign.starts_with(['<', '>']) && self.schema[id].kind == Kind::String) {
+        if let Some(id) = attribute.filter(|&id| sign.starts_with(['<', '>']) && self.schema[id].kind.is_text()) {
             let name = &self.schema[id].name;
             self.fault(format!("`{name}` is a string, and `{sign}` compares integers and versions; use `in` or `=`"));
         }
@@ -165,6 +167,9 @@ impl<'a> Parser<'a> {
         match read {
             _ if text.is_empty() => self.fault("an empty value counts as missing; use `not has` for that".to_owned()),
             Some((known, None)) => self.fault(format!("`{}` takes {}, not `{text}`", known.name, known.kind.example())),
+            Some((known, Some(value))) if known.name == AUDIENCE && self.schema.audience(value).is_none() => {
+                self.fault(self.schema.unknown_audience(text))
+            }
             _ => {}
         }
         self.advance();

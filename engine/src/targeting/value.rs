@@ -1,7 +1,8 @@
 //! Attribute values of every type, as numbers that compare rightly.
 
 use super::AttributeId;
-use crate::names::folded_digest;
+use super::spelling::Spelling;
+use crate::names::{digest, folded_digest};
 
 const VERSION_PARTS: usize = 4;
 
@@ -10,6 +11,8 @@ pub enum Kind {
     String,
     Integer,
     Version,
+    /// A string that has one usual spelling.
+    Spelled(Spelling),
 }
 
 /// Integers and versions keep their order. A string is its digest, which differs from one attribute to the next.
@@ -34,12 +37,17 @@ impl Kind {
             Kind::String => Some(Value(folded_digest(attribute.0.into(), text))),
             Kind::Integer => integer(text.trim()),
             Kind::Version => version(text.trim()),
+            Kind::Spelled(spelling) => Some(spelled(spelling, attribute, text)),
         }
+    }
+
+    pub(crate) fn is_text(self) -> bool {
+        matches!(self, Kind::String | Kind::Spelled(_))
     }
 
     pub(crate) fn example(self) -> &'static str {
         match self {
-            Kind::String => "a string",
+            Kind::String | Kind::Spelled(_) => "a string",
             Kind::Integer => "an integer, such as 18",
             Kind::Version => "a version of up to four numbers, such as 9.2.1",
         }
@@ -52,8 +60,14 @@ impl ArchivedKind {
             ArchivedKind::String => Kind::String,
             ArchivedKind::Integer => Kind::Integer,
             ArchivedKind::Version => Kind::Version,
+            ArchivedKind::Spelled(spelling) => Kind::Spelled(spelling.get()),
         }
     }
+}
+
+fn spelled(spelling: Spelling, attribute: AttributeId, text: &str) -> Value {
+    let mut plain = String::with_capacity(text.len());
+    Value(digest(attribute.0.into(), spelling.apply(text, &mut plain).unwrap_or(&plain)))
 }
 
 fn integer(text: &str) -> Option<Value> {

@@ -103,6 +103,25 @@ fn a_rule_that_could_not_take_effect_is_an_error() {
         assert_one_fault(&catalog("", &[("x", keys)]), Format::Yaml, expected);
     }
     assert_one_fault(&catalog("advertisers: [{id: acme}, {id: ACME}]", &[("x", "")]), Format::Yaml, "duplicate ID");
+    for (top, keys, expected) in [
+        (
+            "audiences: [{id: buyers}]",
+            "targeting: audience = buyer",
+            "unknown audience `buyer`; did you mean `buyers`?",
+        ),
+        ("audiences: [{id: a}]", "targeting: has audience", "name the lists"),
+        ("audiences: [{id: a}, {id: A}]", "", "letter case is ignored"),
+        ("audiences: [{id: a, refresh: 1h}]", "", "needs a file or a URL"),
+        ("audiences: [{id: a, source: 'ftp://x.example/a'}]", "", "not a web address"),
+        ("audiences: [{id: a, owner: rival}]", "block: {audiences: a}", "belongs to `rival`"),
+        ("audiences: [{id: a, owner: acme}]\nblock: {audiences: a}", "", "belongs to `acme`"),
+        ("", "allow: {devices: []}", "`allow` has an empty `devices`"),
+        ("", "block: {ips: 10.0.0.9-10.0.0.1}", "write an address"),
+        ("", "allow: {near: {lat: 91, lon: 0, within: 1km}}", "from -90 to 90"),
+        ("", "allow: {near: {lat: 1, lon: 0, within: 5}}", "write a distance"),
+    ] {
+        assert_one_fault(&catalog(top, &[("x", keys)]), Format::Yaml, expected);
+    }
     assert_one_fault(&catalog("dsps: [{id: a}]", &[]), Format::Yaml, "does not support `dsps`");
 }
 

@@ -47,7 +47,11 @@ pub(crate) fn request(words: &str) -> AdRequest<'_> {
         if let Some((name, values)) = word.split_once('=') {
             let start = request.values.len();
             request.values.extend(values.split(',').map(Into::into));
-            request.attributes.push(RequestAttribute { name: name.into(), values: Some(start..request.values.len()) });
+            request.attributes.push(RequestAttribute {
+                name: name.into(),
+                values: Some(start..request.values.len()),
+                is_derived: false,
+            });
         } else {
             let (id, count) = word.split_once('*').unwrap_or((word, "1"));
             request.slots.push(SlotRequest { id: id.into(), count: count.parse().unwrap() });

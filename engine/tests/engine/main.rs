@@ -3,8 +3,10 @@
 mod budgets;
 mod caps;
 mod check;
+mod consent;
 mod decisions;
 mod delivery;
+mod enrichment;
 mod explain;
 mod fixture;
 mod index;

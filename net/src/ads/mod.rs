@@ -1,5 +1,6 @@
 //! The JSON of `POST /v1/ads`.
 
+mod person;
 mod request;
 mod response;
 

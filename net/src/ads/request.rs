@@ -6,7 +6,10 @@ use std::convert::Infallible;
 use adshard_engine::device::{DeviceId, MAX_DEVICE_ID_BYTES};
 use adshard_engine::json::JsonReader;
 use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
+use adshard_engine::screen::Position;
 use jiter::{JiterError, Peek};
+
+use super::person;
 
 pub const MAX_SLOTS: usize = 64;
 
@@ -18,7 +21,7 @@ pub enum BadRequest {
     Syntax(JiterError),
     #[error("{0}")]
     Shape(&'static str),
-    #[error("`device.id` is longer than {MAX_DEVICE_ID_BYTES} bytes")]
+    #[error("a device's ID is longer than {MAX_DEVICE_ID_BYTES} bytes")]
     LongDeviceId,
     #[error("a request may have at most {MAX_SLOTS} slots")]
     TooManySlots,
@@ -42,7 +45,7 @@ impl<R, E: Into<BadRequest>> From<E> for Unread<R> {
     }
 }
 
-type Read<T = ()> = Result<T, BadRequest>;
+pub(super) type Read<T = ()> = Result<T, BadRequest>;
 
 /// Unknown keys are ignored, and `null` stands for absent.
 pub fn read_request(body: &[u8]) -> Read<AdRequest<'_>> {
@@ -60,16 +63,19 @@ pub fn read_routed<'a, R>(
 ) -> Result<(), Unread<R>> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let mut json = JsonReader::new(str::from_utf8(body).map_err(|_| BadRequest::Encoding)?);
-    let (mut on_device, mut has_slots) = (Some(on_device), false);
+    let (mut on_device, mut has_slots, mut degrees) = (Some(on_device), false, [None; 2]);
     object::<Unread<R>>(&mut json, "the request must be a JSON object", |json, key| match &*key {
         "device" => object(json, "`device` must be an object, such as {\"id\": \"…\"}", |json, key| match &*key {
             "id" => {
                 let on_device = on_device.take().ok_or(BadRequest::Shape("`device.id` is given twice"))?;
-                request.device_id = device_id(json)?;
-                request.device().map_or(Ok(()), on_device).map_err(Unread::Stopped)
+                request.device.id = person::device_id(json)?;
+                request.device_id().map_or(Ok(()), on_device).map_err(Unread::Stopped)
             }
-            _ => Ok(json.skip()?),
+            key => Ok(person::device_member(json, key, request, &mut degrees)?),
         }),
+        "privacy" => {
+            Ok(object(json, "`privacy` must be an object", |json, key| person::privacy_member(json, &key, request))?)
+        }
         "attributes" => {
             Ok(object(json, "`attributes` must be an object", |json, name| attribute(json, name, request))?)
         }
@@ -80,6 +86,9 @@ pub fn read_routed<'a, R>(
         _ => Ok(json.skip()?),
     })?;
     json.finish()?;
+    // A device that has no position often says 0, 0.
+    request.device.position =
+        degrees[0].zip(degrees[1]).filter(|&both| both != (0.0, 0.0)).and_then(|(lat, lon)| Position::new(lat, lon));
     if has_slots {
         Ok(())
     } else {
@@ -87,7 +96,7 @@ pub fn read_routed<'a, R>(
     }
 }
 
-fn object<'a, E: From<BadRequest> + From<JiterError>>(
+pub(super) fn object<'a, E: From<BadRequest> + From<JiterError>>(
     json: &mut JsonReader<'a>,
     otherwise: &'static str,
     member: impl FnMut(&mut JsonReader<'a>, Cow<'a, str>) -> Result<(), E>,
@@ -101,16 +110,11 @@ fn object<'a, E: From<BadRequest> + From<JiterError>>(
     }
 }
 
-fn string_or_number<'a>(json: &mut JsonReader<'a>, otherwise: &'static str) -> Read<Option<Cow<'a, str>>> {
+pub(super) fn string_or_number<'a>(json: &mut JsonReader<'a>, otherwise: &'static str) -> Read<Option<Cow<'a, str>>> {
     match json.peek()? {
         Peek::Object | Peek::Array | Peek::True | Peek::False => Err(BadRequest::Shape(otherwise)),
         peek => Ok(json.scalar(peek)?),
     }
-}
-
-fn device_id<'a>(json: &mut JsonReader<'a>) -> Read<Cow<'a, str>> {
-    let id = string_or_number(json, "`device.id` must be a string")?.unwrap_or_default();
-    if id.trim_ascii().len() > MAX_DEVICE_ID_BYTES { Err(BadRequest::LongDeviceId) } else { Ok(id) }
 }
 
 fn attribute<'a>(json: &mut JsonReader<'a>, name: Cow<'a, str>, request: &mut AdRequest<'a>) -> Read {
@@ -120,7 +124,11 @@ fn attribute<'a>(json: &mut JsonReader<'a>, name: Cow<'a, str>, request: &mut Ad
         peek => json.scalar(peek).map(|text| text.into_iter().for_each(|text| request.values.push(text))),
     };
     if json.peek()? == Peek::Array { json.items(value) } else { value(json) }?;
-    request.attributes.push(RequestAttribute { name, values: is_readable.then_some(start..request.values.len()) });
+    request.attributes.push(RequestAttribute {
+        name,
+        values: is_readable.then_some(start..request.values.len()),
+        is_derived: false,
+    });
     Ok(())
 }
 

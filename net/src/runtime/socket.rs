@@ -47,8 +47,9 @@ impl Socket {
         TcpStream::connect_addr(address).await.map(Socket)
     }
 
-    pub(crate) fn local_address(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+    /// Ours, and the peer's.
+    pub(crate) fn addresses(&self) -> io::Result<[SocketAddr; 2]> {
+        Ok([self.0.local_addr()?, self.0.peer_addr()?])
     }
 
     /// `on_data` is called whenever bytes arrive.

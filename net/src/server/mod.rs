@@ -1,6 +1,7 @@
 //! The HTTP/1.1 server of one loop, with its limits.
 
 mod connections;
+mod proxies;
 mod reply;
 mod shared_io;
 
@@ -27,6 +28,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 
 pub use connections::ConnectionCounts;
+pub use proxies::Proxies;
 pub use reply::{Body, Reply};
 
 use crate::runtime::{self, Acceptor, Socket};
@@ -56,10 +58,16 @@ pub struct Request {
     pub body: Bytes,
     /// The address of ours that the client connected to.
     pub local_ip: IpAddr,
+    /// The peer, or whom a trusted proxy names.
+    pub client: IpAddr,
 }
 
 pub trait Handler: 'static {
     fn handle(&self, request: Request) -> impl Future<Output = Reply>;
+
+    fn proxies(&self) -> Option<&Proxies> {
+        None
+    }
 }
 
 pub struct Server {
@@ -113,12 +121,12 @@ async fn accept(acceptor: Rc<Acceptor>, connections: Rc<Connections>, handler: R
 }
 
 async fn serve(socket: Socket, connection: Connection, handler: Rc<impl Handler>) -> io::Result<()> {
-    let local_ip = socket.local_address()?.ip().to_canonical();
+    let ends = socket.addresses()?.map(|address| address.ip().to_canonical());
     let mut io = socket.into_io(|| connection.on_data())?;
     if connection.is_over_limit() {
         connection.until_overdue(poll_fn(|cx| Pin::new(&mut io).poll_write(cx, REFUSAL))).await;
     } else {
-        let service = service_fn(|request| answer(request, local_ip, &connection, &*handler));
+        let service = service_fn(|request| answer(request, ends, &connection, &*handler));
         let mut builder = http1::Builder::new();
         builder
             .half_close(true)
@@ -166,18 +174,20 @@ async fn close(io: &mut (impl Read + Write + Unpin), has_unread: bool) -> io::Re
 /// Not an `async fn`, whose future would keep the whole request beside its parts. hyper copies that future.
 fn answer(
     request: http::Request<Incoming>,
-    local_ip: IpAddr,
+    [local_ip, peer]: [IpAddr; 2],
     connection: &Connection,
     handler: &impl Handler,
 ) -> impl Future<Output = Result<reply::Response, Infallible>> {
     let (Parts { method, uri, headers, .. }, body) = request.into_parts();
+    let client = handler.proxies().map_or(peer, |proxies| proxies.client(peer, &headers));
     async move {
         let body = match read_body(body).await {
             Ok(body) => body,
             Err(refusal) => return Ok(refusal.into_last_response(headers)),
         };
         // A panic would otherwise end the whole loop.
-        let reply = AssertUnwindSafe(handler.handle(Request { method, uri, body, local_ip })).catch_unwind().await;
+        let reply =
+            AssertUnwindSafe(handler.handle(Request { method, uri, body, local_ip, client })).catch_unwind().await;
         connection.enter(Phase::Idle);
         Ok(reply.unwrap_or_else(|_| Reply::internal_error()).into_response(headers))
     }

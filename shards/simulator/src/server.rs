@@ -43,7 +43,13 @@ pub(crate) struct Shard {
 pub(crate) fn live(catalog: &str) -> Result<Live> {
     let checked = check(catalog, Format::Yaml, Second(0), compile);
     let compiled = checked.value.ok_or_else(|| anyhow!("the catalog is refused: {:?}", checked.faults))?;
-    Ok(Live { version: 1, snapshot: Arc::new(compiled.into()), retired: Arc::default() })
+    Ok(Live {
+        version: 1,
+        snapshot: Arc::new(compiled.into()),
+        retired: Arc::default(),
+        knowledge: Arc::default(),
+        is_ready: true,
+    })
 }
 
 pub(crate) fn keyring() -> Keyring {
@@ -53,7 +59,8 @@ pub(crate) fn keyring() -> Keyring {
 /// A `POST` if it has a body.
 pub(crate) fn job(path: &str, body: String) -> Result<Job> {
     let method = if body.is_empty() { Method::GET } else { Method::POST };
-    let request = Request { method, uri: path.parse()?, body: body.into(), local_ip: Ipv4Addr::LOCALHOST.into() };
+    let address = Ipv4Addr::LOCALHOST.into();
+    let request = Request { method, uri: path.parse()?, body: body.into(), local_ip: address, client: address };
     Job::of(request).map_err(|reply| anyhow!("{path} is answered {reply:?}"))
 }
 

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use adshard_engine::decision::Circumstances;
 use adshard_engine::device::User;
+use adshard_engine::enrich::Sources;
 use adshard_engine::event::{AdId, Claims, EventKind, Purpose};
 use adshard_engine::log::{LogEntry, LoggedDecision};
 use adshard_engine::request::AdRequest;
@@ -15,7 +16,7 @@ use adshard_net::server::Reply;
 use http::StatusCode;
 use rand::RngExt;
 
-use super::{Answer, Elsewhere, State};
+use super::{Answer, Elsewhere, Live, State};
 
 /// What event URLs begin with.
 #[derive(Clone)]
@@ -46,25 +47,47 @@ impl UrlBase {
 }
 
 impl State {
-    pub(super) fn serve(&mut self, body: &[u8], local_ip: IpAddr, now: Second) -> Result<Answer, Elsewhere> {
+    pub(super) fn serve(
+        &mut self,
+        body: &[u8],
+        local_ip: IpAddr,
+        client: IpAddr,
+        now: Second,
+    ) -> Result<Answer, Elsewhere> {
+        let live = self.live.clone();
         let (mut request, mut user) = (AdRequest::default(), None);
+        request.client = Some(client);
         let read = ads::read_routed(body, &mut request, |device| {
             let user = *user.insert(device.user(&self.setup.secrets.salt));
-            self.expect_owned(user.partition).map(|()| self.counts.users.prefetch_place(user))
+            self.expect_owned(user.partition)?;
+            self.counts.users.prefetch_place(user);
+            live.knowledge.prefetch(&user.key);
+            Ok(())
         });
         match read {
-            Ok(()) => Ok(Answer::Now(self.decide(&request, user, local_ip, now))),
+            Ok(()) => Ok(Answer::Now(self.decide(&live, &mut request, user, local_ip, now))),
             Err(Unread::Bad(error)) => Ok(Answer::bad_request(&error.to_string())),
             Err(Unread::Stopped(elsewhere)) => Err(elsewhere),
         }
     }
 
-    fn decide(&mut self, request: &AdRequest<'_>, user: Option<User>, local_ip: IpAddr, now: Second) -> Reply {
-        let snapshot = &*self.live.snapshot;
+    fn decide<'a>(
+        &mut self,
+        live: &'a Live,
+        request: &mut AdRequest<'a>,
+        user: Option<User>,
+        local_ip: IpAddr,
+        now: Second,
+    ) -> Reply {
+        let (snapshot, knowledge) = (&*live.snapshot, &*live.knowledge);
+        user.inspect(|user| knowledge.prefetch_further(&user.key));
         let (root, at) = (snapshot.root(), snapshot.calendar().moment(now));
         let capped = user.filter(|_| root.has_caps).inspect(|&user| self.counts.users.prefetch_record(user));
-        let resolved = self.decider.resolve(snapshot, request);
         self.tally.prepare(at, snapshot, &mut self.batches);
+        let notes = user.map_or(&[][..], |user| self.counts.notes.of(user));
+        self.enricher.enrich(request, Sources { root, knowledge, salt: &self.setup.secrets.salt, user, notes, now });
+        let (request, is_refused) = (&*request, request.visitor.is_refused);
+        let resolved = self.decider.resolve(snapshot, request);
         let cohort = self.tally.cohorts.id(&resolved.cohort);
         if let Some(user) = capped {
             self.counts.users.load(user, now, &mut self.record);
@@ -86,7 +109,11 @@ impl State {
         let first_ad = AdId { partition, epoch: self.setup.epoch, serial: self.next_serials[partition.index()] };
         self.next_serials[partition.index()] += decision.ads.len() as u64;
         let (request_id, user) = (self.rng.random::<u128>(), user.map(|user| user.key));
-        let sample = if decision.ads.is_empty() { root.settings.no_fill_sample.get() } else { Sample::ALL };
+        // The log is what IDs are linked from.
+        let is_linkable = !request.visitor.other_users.is_empty();
+        self.counters.linkable += u64::from(is_linkable);
+        let sample =
+            if decision.ads.is_empty() && !is_linkable { root.settings.no_fill_sample.get() } else { Sample::ALL };
         if sample.keeps(request_id as u32) {
             self.log.append(&LogEntry::Decision(LoggedDecision {
                 at,
@@ -94,6 +121,8 @@ impl State {
                 catalog_version: self.live.version,
                 first_ad,
                 user,
+                other_users: request.visitor.other_users[..].into(),
+                is_refused,
                 sample,
                 attributes: self.decider.logged_attributes(request).collect(),
                 slots: decision.logged_slots(request).collect(),
@@ -110,6 +139,7 @@ impl State {
                     expires,
                     held_until: decision.held_until,
                     user,
+                    is_refused,
                     caps: &ad.caps_on(kind),
                     labels,
                     price: ad.price_of(kind),

@@ -2,6 +2,7 @@
 
 use adshard_engine::attribution::Touch;
 use adshard_engine::decision::Billing;
+use adshard_engine::device::User;
 use adshard_engine::event::{CLICK_ID_PLACE, Claims, Entry, Event, EventKind, Keyring, Purpose, Token};
 use adshard_engine::partition::Partition;
 use adshard_engine::time::Second;
@@ -10,7 +11,7 @@ use adshard_net::server::Reply;
 use http::StatusCode;
 use rand::rngs::StdRng;
 
-use super::{Answer, State};
+use super::{Answer, Job, State};
 
 pub(super) const FORGED: &str = "this URL was altered, is not from this server, or its key was revoked";
 
@@ -22,7 +23,8 @@ impl State {
             self.counters.forged_events += 1;
             return Answer::bad_request(FORGED);
         };
-        let Claims { ad, expires, held_until, user, caps, labels, price, limits, served, window_seconds, .. } = claims;
+        let Claims { ad, expires, held_until, user, caps, labels, price, limits, served, is_refused, .. } = claims;
+        let window_seconds = if is_refused { 0 } else { claims.window_seconds };
         let is_open = self.batches.billing() == Billing::Open;
         let is_new = now < expires && is_open && self.counts.see(ad, kind, expires);
         // Only a click that counts opens a window. Any other has the one that began when its ad was served.
@@ -55,6 +57,15 @@ impl State {
         self.wallet.release(limits, served, held_until, now);
         self.counters.count(&event, self.counts.confirm(&event, calendar));
         self.batches.append(&Entry::Event(event));
+        if let Some((links, key)) = self.live.knowledge.links.as_ref().zip(user)
+            && kind == EventKind::Impression
+            && !caps.is_empty()
+            && !is_refused
+        {
+            let message =
+                |linked: User| (self.setup.table.owner(linked.partition), Job::LinkedImpression(linked, caps.into()));
+            self.outbox.extend(links.of(&key, root.retained_since(now)).map(message));
+        }
         Answer::Committed(self.batches.commit(), reply)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use adshard_engine::device::User;
 use adshard_engine::partition::{Partition, ShardId};
 use adshard_net::server::{Reply, Request};
 use adshard_net::{ads, beacons, event_url, postback};
@@ -12,10 +13,23 @@ use super::BatchNumber;
 
 /// A request, in a form that can be passed to its owner.
 pub enum Job {
-    Ads { body: Bytes, local_ip: IpAddr },
-    Event { kind: event_url::Kind, partition: Partition, uri: Uri },
+    Ads {
+        body: Bytes,
+        local_ip: IpAddr,
+        client: IpAddr,
+    },
+    Event {
+        kind: event_url::Kind,
+        partition: Partition,
+        uri: Uri,
+    },
     Conversion(Box<(Uri, Bytes)>),
-    Beacons { body: Bytes },
+    Beacons {
+        body: Bytes,
+    },
+    Ready,
+    /// From another shard: the user is linked to one who had an impression with these packed caps.
+    LinkedImpression(User, Box<[u8]>),
 }
 
 /// The job belongs to this other shard.
@@ -44,15 +58,14 @@ impl Answer {
 impl Job {
     /// The job that a request asks for, or else its whole answer.
     #[inline]
-    pub fn of(Request { method, uri, body, local_ip }: Request) -> Result<Job, Reply> {
+    pub fn of(Request { method, uri, body, local_ip, client }: Request) -> Result<Job, Reply> {
         // `navigator.sendBeacon` posts.
         let is_get_or_post = matches!(method, Method::GET | Method::POST);
         match (uri.path(), method) {
-            (ads::PATH, Method::POST) => Ok(Job::Ads { body, local_ip }),
+            (ads::PATH, Method::POST) => Ok(Job::Ads { body, local_ip, client }),
             (beacons::PATH, Method::POST) => Ok(Job::Beacons { body }),
             (ads::PATH | beacons::PATH, _) => Err(Reply::WrongMethod("POST")),
-            // A shard does not listen before it has its catalog.
-            ("/ready", Method::GET | Method::HEAD) => Err(Reply::ok(&serde_json::json!({ "ready": true }))),
+            ("/ready", Method::GET | Method::HEAD) => Ok(Job::Ready),
             ("/ready", _) => Err(Reply::WrongMethod("GET, HEAD")),
             (path, _) => match (event_url::read_path(path), path == postback::PATH) {
                 (None, false) => {

@@ -9,14 +9,16 @@ mod beacons;
 mod conversions;
 mod events;
 mod job;
+mod people;
 mod tally;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use adshard_engine::budget::{Ledger, RetiredLimits, Wallet};
 use adshard_engine::counts::Counts;
 use adshard_engine::decision::Decider;
-use adshard_engine::device::User;
+use adshard_engine::enrich::{Enricher, Knowledge};
 use adshard_engine::event::{Entry, Epoch, Keyring, Token};
 use adshard_engine::frequency::Record;
 use adshard_engine::log::LogEntry;
@@ -24,25 +26,31 @@ use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
 use adshard_net::event_url::{self, Kind};
+use adshard_net::server::Reply;
 use adshard_storage::journal::Batch;
 use adshard_storage::{History, Secrets, StorageError, encode};
+use http::StatusCode;
 use rand::rngs::StdRng;
 
 pub use ads::UrlBase;
 pub use batches::{BatchNumber, Batches, SegmentLimits};
 pub use job::{Answer, Elsewhere, Job};
+pub use people::{Change, Known, Unchanged};
 
 use crate::stats::Counters;
 use tally::Tally;
 
 const SWEPT_POCKETS: usize = 1024;
 
-/// The catalog version that is being served.
+/// The catalog version and the audiences that are being served.
 #[derive(Clone)]
 pub struct Live {
     pub version: u32,
     pub snapshot: Arc<Snapshot>,
     pub retired: Arc<RetiredLimits>,
+    pub knowledge: Arc<Knowledge>,
+    /// False while the audiences that the server started with are still loading.
+    pub is_ready: bool,
 }
 
 /// What every shard of a server starts from.
@@ -76,7 +84,8 @@ pub struct State {
     id: ShardId,
     setup: Setup,
     pub(crate) owned: Vec<Partition>,
-    live: Live,
+    /// Counted on this shard alone, since each request takes a reference.
+    live: Rc<Live>,
     pub counters: Counters,
     pub(crate) counts: Counts,
     ledger: Arc<Ledger>,
@@ -85,11 +94,14 @@ pub struct State {
     pub batches: Batches,
     /// Whoever drives the state takes this away, now and then.
     pub log: LogBatch,
+    /// Likewise these jobs for other shards. No one waits for their answers.
+    pub outbox: Vec<(ShardId, Job)>,
     /// How many beacons came in this second.
     beacons: (Second, u32),
     /// By partition.
     next_serials: Vec<u64>,
     rng: StdRng,
+    enricher: Enricher,
     decider: Decider,
     record: Record,
     /// Two, since a click's ID is sealed from its open token.
@@ -110,10 +122,11 @@ impl State {
         counts.attribution.set_limit(setup.user_bytes / 2);
         owned.iter().try_for_each(|&partition| history.restore(partition, &mut counts, live.snapshot.calendar()))?;
         counts.users.set_limit(setup.user_bytes);
+        counts.notes.set_limit(setup.user_bytes);
         Ok(State {
             id,
             owned,
-            live,
+            live: live.into(),
             counters: Counters::default(),
             counts,
             ledger: history.ledger.clone(),
@@ -121,9 +134,11 @@ impl State {
             tally: Tally::default(),
             batches: Batches::new(setup.segments),
             log: LogBatch::default(),
+            outbox: Vec::new(),
             beacons: (Second(0), 0),
             next_serials: vec![0; PARTITIONS],
             rng,
+            enricher: Enricher::default(),
             decider: Decider::for_epoch(setup.epoch),
             record: Record::default(),
             tokens: Default::default(),
@@ -137,9 +152,11 @@ impl State {
     }
 
     pub fn switch_to(&mut self, live: Live) {
-        self.write_tally();
-        self.live = live;
-        self.wallet.return_leases();
+        if live.version != self.live.version {
+            self.write_tally();
+            self.wallet.return_leases();
+        }
+        self.live = live.into();
     }
 
     pub fn set_keys(&mut self, keyring: Keyring) {
@@ -149,7 +166,13 @@ impl State {
     #[inline]
     pub fn run(&mut self, job: &Job, now: Second) -> Result<Answer, Elsewhere> {
         match *job {
-            Job::Ads { ref body, local_ip } => self.serve(body, local_ip, now),
+            Job::Ads { ref body, local_ip, client } => self.serve(body, local_ip, client, now),
+            Job::Ready if self.live.is_ready => Ok(Answer::Now(Reply::ok(&serde_json::json!({ "ready": true })))),
+            Job::Ready => Ok(Answer::Now(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "audiences are still loading"))),
+            Job::LinkedImpression(user, ref caps) => {
+                self.expect_owned(user.partition).map(|()| self.count_linked(user, caps, now))?;
+                Ok(Answer::Now(Reply::NoContent))
+            }
             Job::Event { kind: Kind::Event(kind), partition, ref uri } => {
                 self.expect_owned(partition)?;
                 Ok(self.count(kind, partition, event_url::read_token(uri.query()), now))
@@ -194,12 +217,6 @@ impl State {
         let holds = self.wallet.holds(now).chain(inherited);
         holds.for_each(|hold| self.batches.append_in_parts(&Entry::BudgetHold(hold)));
         self.batches.close()
-    }
-
-    pub(crate) fn record_of(&self, user: User, now: Second) -> Record {
-        let mut record = Record::default();
-        self.counts.users.load(user, now, &mut record);
-        record
     }
 
     /// Reclaims a little of what has expired, and returns whether much more is waiting.

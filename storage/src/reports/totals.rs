@@ -74,7 +74,7 @@ pub(super) fn by_hour(segment: &Segment) -> Result<HashMap<(Span, PackedLabels<'
             };
             add(conversion.at, conversion.labels, &[(metric, 1), (Metric::ConversionValue, conversion.value)], &[]);
         }
-        Entry::UserHolds { .. } | Entry::BudgetHold(_) => {}
+        _ => {}
     })?;
     Ok(all)
 }

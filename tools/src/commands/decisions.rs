@@ -2,14 +2,11 @@
 
 use std::io::{self, BufWriter, Write};
 
-use adshard_engine::event::AdId;
-use adshard_engine::log::LoggedDecision;
 use adshard_storage::log::Log;
-use serde_json::{Map, Value, json};
 
 use super::export::Source;
 use crate::input;
-use crate::report::local_time;
+use crate::lines::decision::line;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -33,32 +30,4 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         }
     }
     Ok(out.flush()?)
-}
-
-/// It is an ad request too, so `replay`, `match` and `explain` read it.
-fn line(decision: &LoggedDecision<'_>) -> Value {
-    let mut attributes = Map::new();
-    for (name, values) in &decision.attributes {
-        if let Value::Array(all) = attributes.entry(*name).or_insert(json!([])) {
-            all.extend(values.iter().map(|value| Value::from(&**value)));
-        }
-    }
-    let mut serials = decision.first_ad.serial..;
-    let slots = decision.slots.iter().map(|slot| {
-        let ads = slot.ads.iter().zip(&mut serials).map(|(labels, serial)| {
-            let (ad, labels) = (AdId { serial, ..decision.first_ad }, labels.unpack());
-            json!({ "ad": ad.to_string(), "campaign": labels.campaign, "creative": labels.creative })
-        });
-        json!({ "id": slot.id, "count": slot.count, "ads": Value::from_iter(ads), "no_fill": slot.no_fill })
-    });
-    json!({
-        "time": local_time(decision.at),
-        "request_id": format!("{:032x}", u128::from_be_bytes(decision.request_id)),
-        "catalog_version": decision.catalog_version,
-        "partition": decision.first_ad.partition.number(),
-        "sample": decision.sample.share(),
-        "device": { "id": decision.user.map(|user| user.to_string()) },
-        "attributes": attributes,
-        "slots": Value::from_iter(slots),
-    })
 }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use adshard_engine::budget::Ledger;
 use adshard_engine::catalog;
 use adshard_engine::decision::{self, Billing, Explanation, Outcome, SlotExplanation, Standing};
+use adshard_engine::enrich::Enricher;
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
@@ -19,6 +20,7 @@ use adshard_storage::{CatalogStore, DataFolder};
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::admin_client::ServerArgs;
+use crate::audiences::offline::Offline;
 use crate::control::api::{self, CampaignQuery};
 use crate::input;
 use crate::output::{self, Format};
@@ -65,15 +67,18 @@ fn of_request(args: &Args) -> Result<Explanation> {
     let given = args.request.as_deref().unwrap_or_default();
     let is_inline = given.trim_start().starts_with('{');
     let body = if is_inline { given.into() } else { input::read_text(Path::new(given), MAX_BODY_BYTES)? };
-    let request = ads::read_request(body.as_bytes())?;
     let Some(path) = &args.catalog else {
+        ads::read_request(body.as_bytes())?;
         return args.server.client()?.post(api::EXPLAIN, &CampaignQuery { campaign: args.campaign.clone() }, &body);
     };
-    let snapshot = input::load_snapshot(path)?;
+    let loaded = Offline::load(path)?;
+    let mut request = ads::read_request(body.as_bytes())?;
+    loaded.enrich(&mut Enricher::default(), &mut request);
+    let snapshot = &loaded.snapshot;
     let at =
         args.at.as_ref().map(|at| catalog::moment(at, snapshot.calendar()).map_err(|cause| anyhow!("--at: {cause}")));
     let now = at.transpose()?.map_or_else(|| SystemTime::now().into(), |(begins, _)| begins);
-    offline(&snapshot, &request, request.device().map(|_| Record::default()), now, args.campaign.as_deref())
+    offline(snapshot, &request, request.device_id().map(|_| Record::default()), now, args.campaign.as_deref())
 }
 
 fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> Result<Explanation> {
@@ -86,7 +91,8 @@ fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> R
         let (store, number) = (CatalogStore::open(folder)?, logged.catalog_version);
         let gone = || format!("it was decided by catalog version {number}, whose text is no longer kept");
         let source = store.source(&store.version(number)?.with_context(gone)?).with_context(gone)?;
-        let snapshot = input::compile_for_any_time(&source).value.with_context(gone)?;
+        let snapshot =
+            catalog::check(&source.text, source.format(), Second(0), input::compile).value.with_context(gone)?;
         for slot in &logged.slots {
             let winners = Vec::from_iter(slot.ads.iter().map(|labels| labels.unpack().campaign)).join(", ");
             let outcome = slot.no_fill.map_or(winners, |reason| format!("nothing ({reason})"));

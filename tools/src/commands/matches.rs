@@ -4,9 +4,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use adshard_engine::decision::Decider;
+use adshard_engine::enrich::Enricher;
 use adshard_net::ads;
 use anyhow::ensure;
 
+use crate::audiences::offline::Offline;
 use crate::input;
 use crate::output::{self, counted};
 
@@ -19,7 +21,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let snapshot = input::load_snapshot(&args.catalog)?;
+    let (offline, mut enricher) = (Offline::load(&args.catalog)?, Enricher::default());
+    let snapshot = &offline.snapshot;
     let (root, file) = (snapshot.root(), args.requests.display());
     let (mut decider, mut out, mut unreadable) = (Decider::default(), BufWriter::new(io::stdout().lock()), 0);
     // Sorted and quoted once, so that each line only sorts numbers.
@@ -30,7 +33,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     by_id.iter().zip(0..).for_each(|(&(_, entry), place): (&(_, usize), _)| places[entry] = place);
 
     input::for_each_request(&args.requests, |line, body| {
-        let request = match ads::read_request(body) {
+        let mut request = match ads::read_request(body) {
             Ok(request) => request,
             Err(error) => {
                 unreadable += 1;
@@ -39,7 +42,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
                 return Ok(writeln!(out, "{}", serde_json::json!({ "error": error.to_string() }))?);
             }
         };
-        let (mut found, warnings) = decider.matching(&snapshot, &request);
+        offline.enrich(&mut enricher, &mut request);
+        let (mut found, warnings) = decider.matching(snapshot, &request);
         warnings
             .0
             .iter()

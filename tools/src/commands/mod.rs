@@ -1,5 +1,6 @@
 //! The command line. Each command has a file, with its arguments and what it does.
 
+mod audience;
 mod check;
 mod decisions;
 mod delivery;
@@ -14,6 +15,7 @@ mod replay;
 mod report;
 mod serve;
 mod shard;
+mod user;
 
 #[derive(clap::Parser)]
 #[command(name = "adshard", version, about)]
@@ -32,6 +34,10 @@ enum Command {
     Serve(serve::Args),
     /// Put a catalog live on the running server
     Publish(publish::Args),
+    /// Import, change and combine lists of devices, and profiles
+    Audience(audience::Args),
+    /// Tag, export or erase one user, and link IDs
+    User(user::Args),
     /// Report requests, impressions, clicks, conversions, reach and spend
     Report(Box<report::Args>),
     /// Show whether each campaign is on pace, and what holds it back
@@ -61,6 +67,8 @@ impl Cli {
             Command::Check(args) => check::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Publish(args) => publish::run(args),
+            Command::Audience(args) => audience::run(args),
+            Command::User(args) => user::run(args),
             Command::Report(args) => report::run(*args),
             Command::Delivery(args) => delivery::run(args),
             Command::Decisions(args) => decisions::run(args),

@@ -19,8 +19,15 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let (source, client) = (input::read_catalog(&args.catalog)?, args.server.client()?);
-    let Published { version, faults } =
+    let Published { version, faults, audiences } =
         client.post(api::CATALOG, &PublishQuery { name: Some(source.name) }, &source.text)?;
     let version = output::accept(&args.catalog, Checked { value: version, faults }).context("nothing was published")?;
+    for status in &audiences {
+        output::warn(format_args!(
+            "warning: `{}`: {}",
+            status.id,
+            status.note().unwrap_or("it is not loaded; see `audience list`".into())
+        ));
+    }
     output::print(&format!("version {version} is live on every shard"))
 }

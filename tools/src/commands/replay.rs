@@ -73,7 +73,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let mut requests = Vec::new();
     input::for_each_request(&args.file, |line, body| {
         let request = ads::read_request(body).with_context(|| format!("{}:{line}", args.file.display()))?;
-        let owner = request.device().and_then(|device| owners.get(device.partition().index()));
+        let owner = request.device_id().and_then(|device| owners.get(device.partition().index()));
         requests.push((owner.map_or(line % targets.len(), |owner| owner.index()), Bytes::copy_from_slice(body)));
         Ok(())
     })?;

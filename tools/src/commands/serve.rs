@@ -7,7 +7,7 @@ use std::time::Duration;
 use adshard_engine::frequency::MAX_USER_BYTES;
 use adshard_engine::partition::MAX_SHARDS;
 use adshard_net::runtime::Driver;
-use adshard_net::server::Limits;
+use adshard_net::server::{Limits, Proxies};
 use adshard_shards::{Options, allowed_cpus};
 use adshard_storage::log::LogLimits;
 use adshard_storage::{DataFolder, ServerAddresses};
@@ -20,7 +20,7 @@ use crate::control::{self, Retention};
 use crate::input;
 
 /// Descriptors that are kept from clients: for files and the admin port, and for each shard's loop.
-const RESERVED_DESCRIPTORS: (usize, usize) = (256, 16);
+const RESERVED_DESCRIPTORS: (usize, usize) = (384, 16);
 
 #[derive(clap::Parser)]
 pub(super) struct Args {
@@ -38,10 +38,13 @@ pub(super) struct Args {
     /// What impression and click URLs begin with [default: the shared port]
     #[arg(long, value_name = "URL", value_parser = public_url)]
     public_url: Option<String>,
+    /// The proxies whose X-Forwarded-For is believed: addresses or ranges, with commas [default: none]
+    #[arg(long, value_name = "RANGES", value_delimiter = ',', value_parser = input::network)]
+    trusted_proxies: Vec<ipnet::IpNet>,
     /// `auto` takes io_uring where the kernel allows it
     #[arg(long, value_enum, default_value_t = Io::Auto)]
     io: Io,
-    /// Memory for frequency counts, for each shard. Attributing conversions may take as much again
+    /// Memory for frequency counts, for each shard. Conversions and live tags may each take as much again
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = user_memory)]
     user_memory: usize,
     /// How long the journal is kept after it is in the reports and the checkpoint
@@ -129,6 +132,7 @@ impl Args {
                 Io::Epoll => Driver::Epoll,
             },
             limits: Limits { connections, idle: self.idle_timeout, request: self.request_timeout },
+            proxies: Proxies(self.trusted_proxies.into()),
             user_bytes: self.user_memory,
         };
         control::serve(

@@ -3,11 +3,16 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
+use adshard_engine::audience::algebra::Operation;
 use adshard_engine::budget::Pace;
 use adshard_engine::catalog::Fault;
 use adshard_engine::partition::ShardId;
 use adshard_engine::reason::Reason;
+use adshard_storage::audiences::Kind;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::audiences::status::Status;
 
 pub(crate) const PREFIX: &str = "/api/v1";
 pub(crate) const SHARDS: &str = "/shards";
@@ -20,6 +25,17 @@ pub(crate) const KEYS: &str = "/keys";
 pub(crate) const ROTATE_KEYS: &str = "/keys/rotate";
 pub(crate) const REVOKE_KEY: &str = "/keys/revoke";
 pub(crate) const POSTBACK_URL: &str = "/keys/postback";
+pub(crate) const AUDIENCES: &str = "/audiences";
+pub(crate) const UPLOAD: &str = "/audiences/upload";
+pub(crate) const REFRESH: &str = "/audiences/refresh";
+pub(crate) const DELETE: &str = "/audiences/delete";
+pub(crate) const MEMBERS: &str = "/audiences/members";
+pub(crate) const DERIVE: &str = "/audiences/derive";
+pub(crate) const OVERLAP: &str = "/audiences/overlap";
+pub(crate) const NOTES: &str = "/users/notes";
+pub(crate) const EXPORT: &str = "/users/export";
+pub(crate) const ERASE: &str = "/users/erase";
+pub(crate) const LINK: &str = "/users/link";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Failure {
@@ -40,6 +56,8 @@ pub(crate) struct Published {
     /// `None` if the catalog was refused.
     pub version: Option<u32>,
     pub faults: Vec<Fault>,
+    /// Those of the catalog's that are still loading, have failed, or are not loaded.
+    pub audiences: Vec<Status>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,4 +98,90 @@ pub(crate) struct Delivery {
     pub sampled: u32,
     /// As shares of the recent requests for its slots: `served`, or a reason.
     pub outcomes: BTreeMap<String, f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AudienceQuery {
+    pub id: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct UploadQuery {
+    pub id: String,
+    pub column: Option<String>,
+    pub kind: Option<Kind>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Members {
+    pub id: String,
+    #[serde(default)]
+    pub add: Vec<String>,
+    #[serde(default)]
+    pub remove: Vec<String>,
+    pub ttl: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Derivation {
+    pub id: String,
+    pub of: Vec<String>,
+    #[serde(flatten)]
+    pub recipe: Recipe,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Recipe {
+    Operation(Operation),
+    /// At most this many.
+    Lookalikes(usize),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Lists {
+    pub of: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Overlap {
+    pub sizes: BTreeMap<String, u64>,
+    pub in_all: u64,
+    pub in_any: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Person {
+    pub id: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct UserNotes {
+    pub id: String,
+    #[serde(default)]
+    pub tags: Vec<Tag>,
+    /// By DSP. Null removes one.
+    #[serde(default)]
+    pub buyer_ids: BTreeMap<String, Option<String>>,
+    pub ttl: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tag {
+    pub attribute: String,
+    /// A string or a number, as is the weight.
+    pub value: Value,
+    pub weight: Option<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Erased {
+    pub linked_ids: usize,
+    /// The lists and profiles that had the user.
+    pub sources: Vec<String>,
 }

@@ -5,17 +5,25 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use adshard_engine::budget::{Ledger, RetiredLimits};
-use adshard_engine::catalog::{Checked, Fault, Severity};
+use adshard_engine::catalog::{self, Checked, Fault, Severity};
+use adshard_engine::enrich::Knowledge;
 use adshard_engine::snapshot::{Compiled, Snapshot, compile};
 use adshard_engine::time::Second;
 use adshard_shards::Live;
 use adshard_storage::{CatalogSource, CatalogStore, CatalogVersion, DataFolder, Origin, snapshot_file};
 use anyhow::{Context, Result};
 
+use crate::audiences::sources::Declarations;
 use crate::{input, output};
 
 /// Shards serve the outgoing version for a moment longer.
 const RETIREMENT_SLACK_SECONDS: u32 = 3600;
+
+/// A version that is ready to be served. It knows no lists yet.
+pub(super) struct Staged {
+    pub live: Live,
+    pub declared: Declarations,
+}
 
 pub(super) struct Catalogs {
     folder: DataFolder,
@@ -29,7 +37,7 @@ impl Catalogs {
     }
 
     /// The version to start with: `file` if it has changed since it was last imported, and otherwise the newest.
-    pub(super) fn start(&self, file: Option<&Path>) -> Result<Live> {
+    pub(super) fn start(&self, file: Option<&Path>) -> Result<Staged> {
         let newest = self.store.newest()?;
         let Some(path) = file else {
             let newest = newest.context("the data folder has no catalog yet; give one with --catalog")?;
@@ -61,7 +69,7 @@ impl Catalogs {
         Ok(live)
     }
 
-    fn import(&self, path: &Path, source: &CatalogSource) -> Result<Live> {
+    fn import(&self, path: &Path, source: &CatalogSource) -> Result<Staged> {
         // If it cannot be read, ads from before keep the limits that they were served under.
         let outgoing = self.store.newest()?.and_then(|newest| snapshot_file::open(&self.folder, newest.digest).ok());
         output::accept(path, self.add(source, Origin::StartUp, outgoing.as_ref())?)
@@ -73,7 +81,7 @@ impl Catalogs {
         source: &CatalogSource,
         origin: Origin,
         outgoing: Option<&Snapshot>,
-    ) -> Result<Checked<Live>> {
+    ) -> Result<Checked<Staged>> {
         let Checked { value, mut faults } =
             input::check(source, |catalog| (catalog.settings.currency.clone(), compile(catalog)));
         let Some((currency, compiled)) = value else { return Ok(Checked { value: None, faults }) };
@@ -88,27 +96,37 @@ impl Catalogs {
             return Ok(Checked { value: None, faults });
         }
         let (snapshot, now) = (self.map(compiled, source.digest())?, Second::from(SystemTime::now()));
+        let mut staged = self.stage(0, &source.name, snapshot)?;
         if let Some(old) = outgoing.map(Snapshot::root) {
             let until = now.plus(old.settings.token_seconds.to_native() + RETIREMENT_SLACK_SECONDS);
-            self.store.retire(&RetiredLimits::between(old, snapshot.root()), until)?;
+            self.store.retire(&RetiredLimits::between(old, staged.live.snapshot.root()), until)?;
         }
-        let version = self.store.add(source, &currency, origin, now)?;
-        Ok(Checked { value: Some(self.live(&version, snapshot)?), faults })
+        staged.live.retired = Arc::new(self.store.retired(now)?);
+        staged.live.version = self.store.add(source, &currency, origin, now)?.number;
+        Ok(Checked { value: Some(staged), faults })
     }
 
-    fn live(&self, version: &CatalogVersion, snapshot: Snapshot) -> Result<Live> {
-        let retired = Arc::new(self.store.retired(SystemTime::now().into())?);
-        Ok(Live { version: version.number, snapshot: Arc::new(snapshot), retired })
+    fn stage(&self, version: u32, name: &str, snapshot: Snapshot) -> Result<Staged> {
+        let (retired, declared) =
+            (Arc::new(self.store.retired(SystemTime::now().into())?), Declarations::of(snapshot.root(), name));
+        let knowledge = Arc::new(Knowledge::with_geo(declared.read_geo()?));
+        Ok(Staged {
+            live: Live { version, snapshot: Arc::new(snapshot), retired, knowledge, is_ready: false },
+            declared,
+        })
     }
 
     /// A snapshot is only ever a product of its catalog, so one that is refused can be made again.
-    fn resume(&self, version: &CatalogVersion, source: Option<CatalogSource>) -> Result<Live> {
+    fn resume(&self, version: &CatalogVersion, source: Option<CatalogSource>) -> Result<Staged> {
+        // The file may have moved, with the lists beside it.
+        let name = source.as_ref().map_or(&version.name, |source| &source.name).clone();
         let snapshot = snapshot_file::open(&self.folder, version.digest).or_else(|refusal| {
             tracing::warn!("the snapshot is refused, and version {} is compiled again: {refusal}", version.number);
             let source = source.map_or_else(|| self.store.source(version), Ok)?;
-            self.map(output::accept(&self.store.path_of(version), input::check(&source, compile))?, version.digest)
+            let checked = catalog::check(&source.text, source.format(), SystemTime::now().into(), compile);
+            self.map(output::accept(&self.store.path_of(version), checked)?, version.digest)
         })?;
-        self.live(version, snapshot)
+        self.stage(version.number, &name, snapshot)
     }
 
     fn map(&self, compiled: Compiled, catalog_digest: u64) -> Result<Snapshot> {

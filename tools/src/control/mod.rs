@@ -3,13 +3,17 @@
 mod admin;
 pub(crate) mod api;
 mod catalogs;
+mod upkeep;
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use adshard_engine::audience::Version;
 use adshard_engine::budget::Ledger;
+use adshard_engine::enrich::Knowledge;
 use adshard_engine::snapshot::Snapshot;
 use adshard_net::ports;
 use adshard_shards::{Fleet, Live, Options, Past};
@@ -20,11 +24,36 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, watch};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
-use catalogs::Catalogs;
+use crate::audiences::Keeper;
+use crate::audiences::sources::Declarations;
+use crate::spare_time;
+use catalogs::{Catalogs, Staged};
 
 const NICENESS: i32 = 10;
 const TEND_EVERY: Duration = Duration::from_secs(1);
+/// A start or a publish waits this long for new lists, and then says that they are still loading.
+const LIST_PATIENCE: Duration = Duration::from_secs(3);
+
+/// What is wrong with what an operator asked for.
+#[derive(Debug)]
+pub(crate) struct Mistake(String);
+
+impl Mistake {
+    pub(crate) fn new(cause: impl ToString) -> Mistake {
+        Mistake(cause.to_string())
+    }
+}
+
+impl std::fmt::Display for Mistake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Mistake {}
 
 struct Control {
     folder: DataFolder,
@@ -32,7 +61,10 @@ struct Control {
     ledger: Arc<Ledger>,
     /// Held for a whole publish, so that versions go live in the order of their numbers.
     catalogs: Arc<Mutex<Catalogs>>,
+    keeper: Arc<Keeper>,
     live: watch::Sender<Live>,
+    /// Held while the shards change what they serve.
+    switching: Mutex<()>,
     /// Held for a whole change of keys.
     keys: Mutex<()>,
 }
@@ -40,6 +72,32 @@ struct Control {
 impl Control {
     fn snapshot(&self) -> Arc<Snapshot> {
         self.live.borrow().snapshot.clone()
+    }
+
+    /// Returns when every shard serves what `edit` leaves, with the audiences as they now stand.
+    async fn switch(&self, edit: impl FnOnce(&mut Live)) -> Result<()> {
+        let _turn = self.switching.lock().await;
+        let (mut live, keeper) = (self.live.borrow().clone(), self.keeper.clone());
+        edit(&mut live);
+        let live = spawn_blocking(move || with_audiences(live, &keeper)).await?;
+        self.fleet.serve(&live).await?;
+        // The old files' last owner is here, so that no shard pays for unmapping them.
+        let old = self.live.send_replace(live);
+        drop(spawn_blocking(move || drop(old)));
+        Ok(())
+    }
+
+    /// Returns the versions of the changes to lists that the catalog asks for.
+    async fn declare(&self, declared: Declarations) -> Result<Range<Version>> {
+        let keeper = self.keeper.clone();
+        spawn_blocking(move || keeper.declare(declared)).await?
+    }
+}
+
+fn with_audiences(live: Live, keeper: &Keeper) -> Live {
+    Live {
+        knowledge: Knowledge::new(live.snapshot.root(), &keeper.store.library(), live.knowledge.geo.clone()).into(),
+        ..live
     }
 }
 
@@ -62,7 +120,8 @@ pub(crate) fn serve(
     Journal::of(folder).recover()?;
     let mut history = History::load(folder)?;
     let mut catalogs = Catalogs::open(folder, history.ledger.clone())?;
-    let live = catalogs.start(catalog)?;
+    let (Staged { live, declared }, keeper) = (catalogs.start(catalog)?, Keeper::open(folder, secrets.salt)?);
+    let live = with_audiences(Live { is_ready: declared.lists.is_empty(), ..live }, &keeper);
     while !history.is_whole {
         history.write_checkpoint(folder, live.snapshot.calendar(), SystemTime::now().into())?;
         history = History::load(folder)?;
@@ -83,30 +142,39 @@ pub(crate) fn serve(
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         // Past a limit on file size, a write then fails as on a full disk, and does not end the process.
         let _ignored = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
-        folder.write_addresses(addresses)?;
-        tracing::info!(
-            "serving {} of catalog version {} on http://{} with {} on {}; admin port http://{}",
-            crate::output::counted(live.snapshot.root().campaigns.len(), "campaign"),
-            live.version,
-            addresses.listen,
-            crate::output::counted(options.shards, "shard"),
-            fleet.driver(),
-            addresses.admin,
-        );
-        serving(addresses)?;
+        let (campaigns, version) = (live.snapshot.root().campaigns.len(), live.version);
         let control = Arc::new(Control {
             folder: folder.clone(),
             fleet,
             ledger,
             catalogs: Arc::new(catalogs.into()),
+            keeper,
             live: watch::Sender::new(live),
+            switching: Mutex::default(),
             keys: Mutex::default(),
         });
+        let (loads, loading) = (control.declare(declared).await?, control.clone());
+        let ready = tokio::spawn(async move {
+            loading.keeper.settled(&loads).await;
+            loading.switch(|live| live.is_ready = true).await
+        });
+        let _still_loading = timeout(LIST_PATIENCE, ready).await;
+        folder.write_addresses(addresses)?;
+        tracing::info!(
+            "serving {} of catalog version {version} on http://{} with {} on {}; admin port http://{}",
+            crate::output::counted(campaigns, "campaign"),
+            addresses.listen,
+            crate::output::counted(options.shards, "shard"),
+            control.fleet.driver(),
+            addresses.admin,
+        );
+        serving(addresses)?;
         let tending = control.clone();
-        std::thread::Builder::new().name("archive".into()).spawn(move || tend(archive, &tending))?;
+        spare_time::spawn("archive", move || tend(archive, &tending))?;
         tokio::select! {
             outcome = admin::serve(admin, token, control.clone()) => outcome?,
             failure = control.fleet.failure() => return Err(failure.into()),
+            never = upkeep::run(&control) => match never {},
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }

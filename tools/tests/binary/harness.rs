@@ -219,6 +219,27 @@ impl Server {
         Connection::to(self.shared)
     }
 
+    /// The campaigns that a request gets, with spaces between. Unless it names slots, it asks for three ads.
+    #[track_caller]
+    pub(crate) fn winners_of(&self, mut request: Value) -> String {
+        request.as_object_mut().unwrap().entry("slots").or_insert(json!([{"id": "top", "count": 3}]));
+        let reply = self.connect().ask(&request.to_string());
+        assert_eq!(reply.status, 200, "{reply:?}");
+        let ads = reply.json()["slots"][0]["ads"].as_array().cloned().unwrap_or_default();
+        Vec::from_iter(ads.iter().map(|ad| ad["campaign"].as_str().unwrap())).join(" ")
+    }
+
+    #[track_caller]
+    pub(crate) fn winners(&self, device: &str) -> String {
+        self.winners_of(json!({"device": {"id": device}}))
+    }
+
+    #[track_caller]
+    pub(crate) fn import(&self, list: &str, text: &str) {
+        self.folder.write("upload.txt", text);
+        self.folder.run(&format!("audience import {list} upload.txt --data data"));
+    }
+
     pub(crate) fn resident_kib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
         status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()

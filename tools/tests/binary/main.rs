@@ -2,14 +2,18 @@
 
 mod admin;
 mod ads;
+mod audiences;
 mod commands;
 mod conversions;
+mod downloads;
 mod durability;
 mod events;
 mod harness;
 mod limits;
 mod logs;
 mod money;
+mod people;
 mod publishing;
 mod replay;
+mod screening;
 mod shards;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashbrown::HashSet;
 
 use super::reader::{Fields, Reader};
-use super::{Context, Conversions, Group, Groups, caps, limits, scalar, schedule};
+use super::{Context, Conversions, Group, Groups, caps, guard, limits, scalar, schedule};
 use crate::budget::Owner;
 use crate::catalog::document::{Node, Value};
 use crate::catalog::fault::Offset;
@@ -17,7 +17,7 @@ use crate::names::fold;
 use crate::spelling::suggest;
 use crate::targeting::{self, Expr};
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 20] = [
     "id",
     "advertiser",
     "slots",
@@ -36,6 +36,8 @@ const KEYS: [&str; 18] = [
     "goal",
     "pacing",
     "share",
+    "block",
+    "allow",
 ];
 const CREATIVE: (&str, &[&str]) =
     ("creative", &["id", "title", "description", "image_url", "landing_url", "weight", "caps"]);
@@ -106,6 +108,7 @@ fn campaign<'a>(
         paused: reader.optional(fields, "paused", scalar::boolean).unwrap_or(false),
         slots: slots(reader, fields, context),
         tier,
+        guard: guard::read(reader, fields, context, Some(advertiser.unwrap_or_default()), &targeting),
         targeting,
         targeting_text,
         schedule,

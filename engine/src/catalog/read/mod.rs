@@ -1,33 +1,38 @@
 //! Turns the tree into a [`Catalog`]: the top level here, and each part in a file of its own.
 
+mod audiences;
 mod campaign;
 mod caps;
 mod conversions;
+mod guard;
 mod limits;
 mod reader;
 mod scalar;
 mod schedule;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::document::{Node, Value};
 use super::fault::Faults;
-use super::{CapsWithoutId, Catalog, Settings, Slot};
+use super::{CapsWithoutId, Catalog, Import, Probe, Settings, Slot};
+use crate::audience::weight;
 use crate::budget::{Limit, Owner};
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
 use crate::names::fold;
 use crate::sample::Sample;
 use crate::spelling::suggest;
-use crate::targeting::{AUDIENCE, Attribute, Kind, Schema};
+use crate::targeting::{AUDIENCE, Attribute, Expr, Kind, Schema};
 use crate::time::{Calendar, Second};
 use conversions::Conversions;
 use reader::{Fields, Reader};
+pub use scalar::{id, seconds};
 pub use schedule::moment;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 19] = [
     "slots",
     "campaigns",
     "attributes",
@@ -40,6 +45,12 @@ const KEYS: [&str; 13] = [
     "caps_without_id",
     "sample",
     "audiences",
+    "profiles",
+    "min_tag_weight",
+    "geo",
+    "privacy",
+    "block",
+    "allow",
     "dsps",
 ];
 const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "caps"]);
@@ -56,6 +67,8 @@ struct Context<'c> {
     schema: &'c Schema,
     slots: &'c [Slot<'c>],
     slot_positions: HashMap<&'c str, u32>,
+    audiences: &'c [Import],
+    used_audiences: Vec<Cell<bool>>,
     advertisers: Groups,
     categories: Groups,
 }
@@ -71,23 +84,32 @@ struct Group {
 }
 
 /// Faulty campaigns are left out, so the result is whole only if no error was noted.
-pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, now: Second, faults: &mut Faults) -> Option<Catalog<'a>> {
-    let reader = &mut Reader { source, faults };
+pub(super) fn catalog<'a>(
+    source: &str,
+    root: &'a Node<'a>,
+    now: Second,
+    probe: Probe<'_>,
+    faults: &mut Faults,
+) -> Option<Catalog<'a>> {
+    let reader = &mut Reader { source, probe, faults };
     if matches!(root.value, Value::Null) {
         return reader.error(root.at, "the catalog is empty; add `slots` and `campaigns`".into());
     }
     let fields = reader.fields(root, &KEYS)?;
-    reader.refuse(fields, &["audiences", "dsps"]);
+    reader.refuse(fields, &["dsps"]);
     reader.present(fields, "slots");
     let calendar = reader.optional(fields, "timezone", calendar).unwrap_or(Calendar::UTC);
     let settings = settings(reader, fields);
-    let schema = schema(reader, fields);
+    let [mut audiences, profiles] = audiences::read(reader, fields);
+    let schema = schema(reader, fields).with_audiences(audiences.iter().map(|audience| audience.id.as_str()));
     let slots = reader.objects(fields.list("slots"), SLOT, slot);
     let context = Context {
         calendar: &calendar,
         schema: &schema,
         slots: &slots,
         slot_positions: slots.iter().map(|slot| slot.id).zip(0..).collect(),
+        audiences: &audiences,
+        used_audiences: vec![Cell::new(false); audiences.len()],
         advertisers: groups(reader, fields, "advertisers", ADVERTISER, |id| Scope::Advertiser(id)),
         categories: groups(reader, fields, "categories", CATEGORY, |id| Scope::Category(id)),
     };
@@ -95,9 +117,23 @@ pub(super) fn catalog<'a>(source: &str, root: &'a Node<'a>, now: Second, faults:
     let key_version =
         |(id, group): (&String, &Group)| Some((Owner::advertiser(id), group.conversions.as_ref()?.key_version));
     let key_versions = context.advertisers.iter().filter_map(key_version).collect();
-    let advertisers =
-        { context }.advertisers.into_iter().map(|(id, group)| (Owner::advertiser(&id), group.limits)).collect();
-    Some(Catalog { checked_at: now, calendar, settings, schema, advertisers, key_versions, slots, campaigns })
+    let guard = guard::read(reader, fields, &context, None, &Expr::ALWAYS);
+    let Context { advertisers, used_audiences, .. } = { context };
+    audiences.iter_mut().zip(used_audiences).for_each(|(audience, is_used)| audience.is_used = is_used.get());
+    let advertisers = advertisers.into_iter().map(|(id, group)| (Owner::advertiser(&id), group.limits)).collect();
+    Some(Catalog {
+        checked_at: now,
+        calendar,
+        settings,
+        schema,
+        advertisers,
+        key_versions,
+        audiences,
+        profiles,
+        guard,
+        slots,
+        campaigns,
+    })
 }
 
 fn calendar(name: &str) -> Result<Calendar, String> {
@@ -119,6 +155,11 @@ fn settings(reader: &mut Reader<'_>, fields: Fields<'_>) -> Settings {
     Settings {
         no_fill_sample: sample("no_fills").unwrap_or(DEFAULT_NO_FILL_SAMPLE),
         beacon_sample: sample("beacons").unwrap_or(Sample::ALL),
+        geo: audiences::geo(reader, fields),
+        privacy: audiences::policy(reader, fields),
+        min_tag_weight: reader
+            .optional(fields, "min_tag_weight", |text| weight(text).ok_or("write a number from 0 to 1".into()))
+            .unwrap_or(0),
         currency: reader.optional(fields, "currency", currency).unwrap_or_else(|| "USD".into()),
         hold_seconds: reader.optional(fields, "hold", scalar::seconds).unwrap_or(DEFAULT_HOLD_SECONDS),
         token_seconds: reader.optional(fields, "token_lifetime", scalar::seconds).unwrap_or(DEFAULT_TOKEN_SECONDS),

@@ -3,12 +3,14 @@
 use hashbrown::HashSet;
 
 use super::scalar;
+use crate::catalog::Probe;
 use crate::catalog::document::{Member, Node, Value};
 use crate::catalog::fault::{Faults, Offset};
 use crate::spelling::suggest_choice;
 
 pub(super) struct Reader<'r> {
     pub source: &'r str,
+    pub probe: Probe<'r>,
     pub faults: &'r mut Faults,
 }
 

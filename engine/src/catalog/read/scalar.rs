@@ -16,7 +16,7 @@ const MAX_TEXT_BYTES: usize = 16 * 1024;
 const MAX_URL_BYTES: usize = 4096;
 pub(super) const MAX_DAYS: u32 = 400;
 
-pub(super) fn id(text: &str) -> Result<&str, String> {
+pub fn id(text: &str) -> Result<&str, String> {
     if text.is_empty() || text.len() > MAX_ID_BYTES || text.contains(char::is_control) {
         return Err(format!("write 1 to {MAX_ID_BYTES} bytes on one line"));
     }
@@ -59,7 +59,7 @@ pub(super) fn boolean(text: &str) -> Result<bool, String> {
     choice(&[("true", true), ("false", false), ("yes", true), ("no", false), ("on", true), ("off", false)])(text)
 }
 
-pub(super) fn seconds(text: &str) -> Result<u32, String> {
+pub fn seconds(text: &str) -> Result<u32, String> {
     if text.ends_with('M') {
         return Err(format!("`{text}` could be minutes or months; write `m` for minutes, or a number of days"));
     }

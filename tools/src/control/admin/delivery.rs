@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use adshard_engine::budget::{Pace, Progress};
 use adshard_engine::decision::{self, Funnels, Standing};
 use adshard_engine::reason::Reason;
-use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
+use adshard_shards::Live;
 use adshard_storage::log::Log;
 use adshard_storage::reports::{Dimension, Reports, Selection, Value};
 use axum::Json;
@@ -33,9 +33,9 @@ pub(super) async fn list(
     Params(query): Params<CampaignQuery>,
 ) -> Result<Json<Vec<Delivery>>, Refusal> {
     spawn_blocking(move || {
-        let (snapshot, now) = (control.snapshot(), SystemTime::now().into());
+        let (Live { snapshot, knowledge, .. }, now) = (control.live.borrow().clone(), SystemTime::now().into());
         let entries = decision::entries(snapshot.root(), query.campaign.as_deref()).map_err(Refusal::bad_request)?;
-        let funnels = funnels(&control, &snapshot, now)?;
+        let funnels = funnels(&control, Funnels::new(&snapshot, &knowledge), now)?;
         let today = snapshot.calendar().moment(now).day();
         let selection = Selection { days: today..=today, ..Selection::by(&[Dimension::Slot]) };
         let asked =
@@ -63,8 +63,8 @@ pub(super) async fn list(
     .await?
 }
 
-fn funnels<'s>(control: &Control, snapshot: &'s Snapshot, now: Second) -> anyhow::Result<Funnels<'s>> {
-    let (mut funnels, mut left) = (Funnels::new(snapshot), MAX_DECISIONS);
+fn funnels<'s>(control: &Control, mut funnels: Funnels<'s>, now: Second) -> anyhow::Result<Funnels<'s>> {
+    let mut left = MAX_DECISIONS;
     for file in Log::of(&control.folder).files()?.rev() {
         let (file, mut is_done) = (file?, false);
         let recent = file.decisions_backwards().take_while(|logged| {
@@ -75,7 +75,10 @@ fn funnels<'s>(control: &Control, snapshot: &'s Snapshot, now: Second) -> anyhow
         for some in recent.chunks(USERS_AT_ONCE) {
             let users = try_join_all(some.iter().map(|logged| control.fleet.inspect(logged.user())));
             for (logged, (user, billing)) in some.iter().zip(Handle::current().block_on(users)?) {
-                funnels.add(logged, Standing { user, ledger: &control.ledger, billing, now });
+                funnels.add(
+                    logged,
+                    Standing { user: user.map(|known| known.record), ledger: &control.ledger, billing, now },
+                );
             }
         }
         left -= recent.len();

@@ -1,25 +1,28 @@
 //! The admin port. Nothing on it answers without the token.
 
+mod algebra;
+mod audiences;
+mod catalog;
 mod delivery;
 mod keys;
+mod users;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use adshard_engine::catalog::MAX_CATALOG_BYTES;
-use adshard_engine::decision::{self, Explanation, Standing};
-use adshard_engine::device::DeviceId;
+use adshard_engine::notes::NoRoom;
 use adshard_engine::partition::Partition;
+use adshard_net::ports;
 use adshard_net::server::{MAX_BODY_BYTES, MAX_HEAD_BYTES};
-use adshard_net::{ads, ports};
-use adshard_shards::ShardStats;
-use adshard_storage::{CatalogSource, Origin, StorageError, text};
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Request, State};
+use adshard_shards::state::Unchanged;
+use adshard_shards::{FleetError, ShardStats};
+use adshard_storage::StorageError;
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use bytes::Bytes;
 use http::StatusCode;
 use http::header::{AUTHORIZATION, CONNECTION, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
@@ -30,9 +33,10 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::Control;
-use super::api::{self, CampaignQuery, Failure, PublishQuery, Published, Routing};
+use super::api::{self, Failure, Routing};
+use super::{Control, Mistake};
 
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 const MAX_CONNECTIONS: usize = 128;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACK_OFF: Duration = Duration::from_millis(50);
@@ -47,8 +51,19 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
         .route(api::REVOKE_KEY, post(keys::revoke))
         .route(api::POSTBACK_URL, post(keys::postback_url))
         .route(api::ROUTING, get(routing))
-        .route(api::CATALOG, post(publish).layer(DefaultBodyLimit::max(MAX_CATALOG_BYTES)))
-        .route(api::EXPLAIN, post(explain).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)));
+        .route(api::AUDIENCES, get(audiences::list))
+        .route(api::UPLOAD, post(audiences::upload))
+        .route(api::REFRESH, post(audiences::refresh))
+        .route(api::DELETE, post(audiences::delete))
+        .route(api::MEMBERS, post(audiences::members))
+        .route(api::DERIVE, post(algebra::derive))
+        .route(api::OVERLAP, post(algebra::overlap))
+        .route(api::NOTES, post(users::set_notes))
+        .route(api::EXPORT, post(users::export))
+        .route(api::ERASE, post(users::erase))
+        .route(api::LINK, post(users::link))
+        .route(api::CATALOG, post(catalog::publish).layer(DefaultBodyLimit::max(MAX_CATALOG_BYTES)))
+        .route(api::EXPLAIN, post(catalog::explain).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)));
     let app = Router::new()
         .nest(api::PREFIX, routes)
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "no such path".into()))
@@ -81,11 +96,43 @@ impl Refusal {
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Refusal {
         let error = error.into();
-        let is_callers = matches!(error.downcast_ref(), Some(StorageError::ReportTooLarge | StorageError::Keys(_)));
-        Refusal(
-            if is_callers { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR },
-            format!("{error:#}"),
-        )
+        let is_callers = error.is::<Mistake>()
+            || matches!(
+                error.downcast_ref(),
+                Some(StorageError::ReportTooLarge | StorageError::Keys(_) | StorageError::Import(_))
+            );
+        let status = match error.downcast_ref() {
+            Some(FleetError::Unchanged(Unchanged::NoRoom(NoRoom::ForUser))) => StatusCode::BAD_REQUEST,
+            Some(FleetError::Unchanged(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            _ if is_callers => StatusCode::BAD_REQUEST,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Refusal(status, format!("{error:#}"))
+    }
+}
+
+/// Runs a change to its end, so that a client that hangs up does not leave it stored and not served.
+async fn detached<T: Send + 'static>(
+    change: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+) -> Result<T, Refusal> {
+    tokio::spawn(change).await?
+}
+
+/// A request's JSON, whatever its content type.
+struct Document<T>(T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Document<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, _: &S) -> Result<Document<T>, Refusal> {
+        let too_large = || {
+            Refusal(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is over {} MiB; send it in parts", MAX_DOCUMENT_BYTES >> 20),
+            )
+        };
+        let body = axum::body::to_bytes(request.into_body(), MAX_DOCUMENT_BYTES).await.map_err(|_| too_large())?;
+        serde_json::from_slice(&body).map(Document).map_err(Refusal::bad_request)
     }
 }
 
@@ -136,49 +183,4 @@ async fn report(
 ) -> Result<Response, Refusal> {
     let report = query.check().map_err(Refusal::bad_request)?;
     spawn_blocking(move || Ok(Json(report.run(&control.folder)?).into_response())).await?
-}
-
-async fn publish(
-    State(control): State<Arc<Control>>,
-    Params(query): Params<PublishQuery>,
-    body: Bytes,
-) -> Result<(StatusCode, Json<Published>), Refusal> {
-    // A task of its own: a client that hangs up must not leave a version stored and not served.
-    tokio::spawn(async move {
-        let catalogs = control.catalogs.clone().lock_owned().await;
-        let outgoing = control.snapshot();
-        let (checked, _turn) = spawn_blocking(move || {
-            let text = text::read(&body[..], MAX_CATALOG_BYTES).map_err(Refusal::bad_request)?;
-            drop(body);
-            let source = CatalogSource { name: query.name.unwrap_or_else(|| "catalog.yaml".into()), text };
-            Ok::<_, Refusal>((catalogs.add(&source, Origin::Publish, Some(&outgoing))?, catalogs))
-        })
-        .await??;
-        let published = Published { version: checked.value.as_ref().map(|live| live.version), faults: checked.faults };
-        let Some(live) = checked.value else { return Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(published))) };
-        control.fleet.serve(&live).await?;
-        tracing::info!("serving catalog version {}", live.version);
-        // The old snapshot's last owner is here, so that no shard pays for unmapping it.
-        control.live.send_replace(live);
-        Ok((StatusCode::OK, Json(published)))
-    })
-    .await?
-}
-
-async fn explain(
-    State(control): State<Arc<Control>>,
-    Params(query): Params<CampaignQuery>,
-    body: Bytes,
-) -> Result<Json<Explanation>, Refusal> {
-    let device = ads::read_request(&body).map_err(Refusal::bad_request)?.device_id;
-    let (user, billing) =
-        control.fleet.inspect(DeviceId::new(&device).map(|device| control.fleet.user(&device))).await?;
-    let snapshot = control.snapshot();
-    spawn_blocking(move || {
-        let (request, now) = (ads::read_request(&body)?, SystemTime::now().into());
-        let standing = Standing { user, ledger: &control.ledger, billing, now };
-        let explanation = decision::explain(&snapshot, &request, standing, query.campaign.as_deref(), &mut rand::rng());
-        explanation.map(Json).map_err(Refusal::bad_request)
-    })
-    .await?
 }

@@ -1,0 +1,107 @@
+//! What is done for audiences without being asked: serving each change, merging, refreshing, linking and expiring.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use adshard_engine::enrich::Knowledge;
+use adshard_engine::identity::LinkReport;
+use adshard_storage::log::Log;
+use anyhow::Result;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use super::{Control, TEND_EVERY};
+use crate::audiences::sources;
+use crate::spare_time;
+
+const MERGE_AT_LEAST_EVERY: Duration = Duration::from_mins(10);
+/// So that lists that arrive together are merged together.
+const MERGE_AFTER: Duration = Duration::from_millis(100);
+const LINK_EVERY: Duration = Duration::from_hours(1);
+/// Even with no new IDs, so that old ones expire.
+const LINK_AT_LEAST_EVERY: Duration = Duration::from_hours(24);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+
+pub(super) async fn run(control: &Arc<Control>) -> Infallible {
+    let mut served = control.keeper.changes();
+    served.mark_changed();
+    let serve = repeat("audiences cannot be served", async || {
+        served.changed().await?;
+        control.switch(|_| ()).await
+    });
+    let mut merged = control.keeper.changes();
+    let merge = repeat("lists cannot be merged", async || {
+        sleep(MERGE_AFTER).await;
+        merged.mark_unchanged();
+        let keeper = control.keeper.clone();
+        spare_time::run(move || keeper.merge()).await??;
+        let _either_way = timeout(MERGE_AT_LEAST_EVERY, merged.changed()).await;
+        Ok(())
+    });
+    let tend = repeat("lists cannot be tended", async || {
+        sleep(TEND_EVERY).await;
+        let keeper = control.keeper.clone();
+        spawn_blocking(move || keeper.tend()).await?
+    });
+    let mut stamp = None;
+    let geo = repeat("the geo database has changed, and the old one is kept", async || {
+        let (version, declared) = (control.live.borrow().version, control.keeper.declared());
+        let new = declared.geo.as_ref().map(|path| (path.clone(), sources::stamp(path)));
+        if std::mem::replace(&mut stamp, new.clone())
+            .zip(new)
+            .is_some_and(|(old, new)| old.0 == new.0 && old.1 != new.1)
+        {
+            let geo = spawn_blocking(move || declared.read_geo()).await??;
+            control
+                .switch(|live| _ = (live.version == version).then(|| live.knowledge = Knowledge::with_geo(geo).into()))
+                .await?;
+        }
+        sleep(TEND_EVERY).await;
+        Ok(())
+    });
+    let mut linked = (0, None::<Instant>);
+    let links = repeat("IDs cannot be linked", async || {
+        sleep(LINK_EVERY).await;
+        let linkable = control.fleet.stats().await?.iter().map(|shard| shard.counters.linkable).sum();
+        let is_old = control.live.borrow().knowledge.links.is_some()
+            && linked.1.is_none_or(|at| at.elapsed() >= LINK_AT_LEAST_EVERY);
+        if linkable > linked.0 || is_old {
+            link(control).await?;
+            linked = (linkable, Some(Instant::now()));
+        }
+        Ok(())
+    });
+    tokio::join!(serve, merge, tend, geo, links).0
+}
+
+async fn repeat(failure: &str, mut step: impl AsyncFnMut() -> Result<()>) -> Infallible {
+    loop {
+        if let Err(error) = step().await {
+            tracing::error!("{failure}: {error:#}");
+            sleep(RETRY_AFTER).await;
+        }
+    }
+}
+
+/// Links the IDs that the decision log has together, and returns when every shard uses the links.
+pub(super) async fn link(control: &Arc<Control>) -> Result<LinkReport> {
+    control.fleet.flush_log().await?;
+    let (since, owned) = (control.snapshot().root().retained_since(SystemTime::now().into()), control.clone());
+    let link = move || {
+        owned.keeper.store.link(
+            |_, seen| seen > since,
+            |graph| {
+                for file in Log::of(&owned.folder).files()?.rev() {
+                    file?
+                        .decisions()
+                        .filter(|decision| decision.at.second > since)
+                        .for_each(|decision| graph.add(&decision));
+                }
+                Ok(())
+            },
+        )
+    };
+    let report = spare_time::run(link).await??;
+    control.switch(|_| ()).await.map(|()| report)
+}

@@ -1,0 +1,42 @@
+//! A logged decision.
+
+use adshard_engine::event::AdId;
+use adshard_engine::log::LoggedDecision;
+use serde_json::{Map, Value, json};
+
+use crate::report::local_time;
+
+/// It is an ad request too, so `replay`, `match` and `explain` read it.
+pub(crate) fn line(decision: &LoggedDecision<'_>) -> Value {
+    let mut attributes = Map::new();
+    for (name, values) in &decision.attributes {
+        if let Value::Array(all) = attributes.entry(*name).or_insert(json!([])) {
+            all.extend(values.iter().map(|value| Value::from(&**value)));
+        }
+    }
+    // A request cannot set this.
+    let audiences = attributes.shift_remove("audience").unwrap_or(json!([]));
+    let others = Map::from_iter(
+        decision.other_users.iter().zip(1..).map(|(user, nth)| (nth.to_string(), user.key.to_string().into())),
+    );
+    let mut serials = decision.first_ad.serial..;
+    let slots = decision.slots.iter().map(|slot| {
+        let ads = slot.ads.iter().zip(&mut serials).map(|(labels, serial)| {
+            let (ad, labels) = (AdId { serial, ..decision.first_ad }, labels.unpack());
+            json!({ "ad": ad.to_string(), "campaign": labels.campaign, "creative": labels.creative })
+        });
+        json!({ "id": slot.id, "count": slot.count, "ads": Value::from_iter(ads), "no_fill": slot.no_fill })
+    });
+    json!({
+        "time": local_time(decision.at),
+        "request_id": format!("{:032x}", u128::from_be_bytes(decision.request_id)),
+        "catalog_version": decision.catalog_version,
+        "partition": decision.first_ad.partition.number(),
+        "sample": decision.sample.share(),
+        "device": { "id": decision.user.map(|user| user.to_string()), "ids": others },
+        "privacy": decision.is_refused.then(|| json!({ "personalised": false })),
+        "audiences": audiences,
+        "attributes": attributes,
+        "slots": Value::from_iter(slots),
+    })
+}
