@@ -224,12 +224,10 @@ mod tests {
     fn it_agrees_with_a_plain_map_and_so_does_merging() {
         let mut rng = StdRng::seed_from_u64(1);
         let keys = Vec::from_iter((0..3000).map(|_| UserKey(rng.random())).chain([[0; 12], [255; 12]].map(UserKey)));
-        let mut some =
-            |share| {
-                BTreeMap::from_iter(keys.iter().filter_map(|&key| {
-                    rng.random_bool(share).then(|| (key, vec![rng.random(); rng.random_range(1..300)]))
-                }))
-            };
+        let mut some = |share| {
+            let chosen = Vec::from_iter(keys.iter().filter(|_| rng.random_bool(share)));
+            BTreeMap::from_iter(chosen.into_iter().map(|&key| (key, vec![rng.random(); rng.random_range(1..300)])))
+        };
         let plain = [0.0, 0.001, 0.5, 1.0].map(&mut some);
         let built = [(0, 0), (1, 5000), (2, 100), (3, 3002)].map(|(at, most)| build(&plain[at], most));
         for (plain, built) in plain.iter().zip(&built) {
