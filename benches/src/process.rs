@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// Longer than the server waits between looks for deferred work.
 const QUIET: Duration = Duration::from_millis(1100);
+const TICKS_PER_SECOND: f64 = 100.0;
 const START_PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
@@ -88,16 +89,19 @@ impl Process {
         let _ = (self.0.kill(), self.0.wait());
     }
 
-    /// Over all its threads, in the kernel and out of it.
+    /// Over all its threads, ended ones too, in the kernel and out of it.
     fn cpu_time(&self) -> Result<Duration> {
-        let mut nanos = 0;
-        for task in fs::read_dir(format!("/proc/{}/task", self.id()))? {
-            // A thread may end between the listing and the read.
-            let stat = fs::read_to_string(task?.path().join("schedstat")).unwrap_or_default();
-            nanos += stat.split(' ').next().and_then(|nanos| nanos.parse::<u64>().ok()).unwrap_or(0);
-        }
-        Ok(Duration::from_nanos(nanos))
+        let [user, system, _] = cpu_seconds(self.id())?;
+        Ok(Duration::from_secs_f64(user + system))
     }
+}
+
+/// Its own in user space, its own in the kernel, and its ended children's in user space.
+pub(crate) fn cpu_seconds(process: u32) -> Result<[f64; 3]> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let ticks = stat.rsplit_once(") ").context("it has a name")?.1.split(' ').skip(11).take(3);
+    let seconds = ticks.map(|ticks| Ok(ticks.parse::<f64>()? / TICKS_PER_SECOND)).collect::<Result<Vec<_>>>()?;
+    seconds.try_into().ok().context("it has its times")
 }
 
 impl Drop for Process {

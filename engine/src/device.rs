@@ -86,7 +86,10 @@ pub struct User {
 pub struct Salt(pub [u8; 16]);
 
 /// 96 bits of a salted hash of a device ID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, bytemuck::Pod, bytemuck::Zeroable,
+)]
+#[repr(transparent)]
 pub struct UserKey(#[serde(with = "serde_bytes")] pub [u8; UserKey::BYTES]);
 
 impl UserKey {

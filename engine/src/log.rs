@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::device::{User, UserKey};
 use crate::event::{AdId, Beacon, PackedLabels};
+use crate::identity::Identity;
 use crate::reason::Reason;
 use crate::request::{AdRequest, SlotRequest};
 use crate::sample::Sample;
@@ -23,6 +24,14 @@ pub enum LogEntry<'a> {
 }
 
 impl<'a> LogEntry<'a> {
+    pub fn is_about(&self, keys: &[UserKey]) -> bool {
+        let (user, identities) = match self {
+            LogEntry::Decision(decision) => (decision.user, &decision.identities[..]),
+            LogEntry::Beacon(beacon) => (beacon.user, &[][..]),
+        };
+        identities.iter().map(|identity| identity.user.key).chain(user).any(|key| keys.contains(&key))
+    }
+
     pub fn decision(self) -> Option<LoggedDecision<'a>> {
         if let LogEntry::Decision(decision) = self { Some(decision) } else { None }
     }
@@ -40,8 +49,8 @@ pub struct LoggedDecision<'a> {
     /// That of its first ad, whether it had one or not. The others have the next serials.
     pub first_ad: AdId,
     pub user: Option<UserKey>,
-    /// Whom its other IDs name.
-    pub other_users: Cow<'a, [User]>,
+    /// All its IDs, if it has several that may be linked.
+    pub identities: Cow<'a, [Identity]>,
     /// Whether consent was lacking.
     pub is_refused: bool,
     /// The share of such decisions that were logged.
@@ -76,11 +85,6 @@ pub struct LoggedBeacon<'a> {
 impl<'a> LoggedDecision<'a> {
     pub fn user(&self) -> Option<User> {
         self.user.map(|key| User { partition: self.first_ad.partition, key })
-    }
-
-    /// Whom all its IDs name.
-    pub fn users(&self) -> impl Iterator<Item = User> {
-        self.user().into_iter().chain(self.other_users.iter().copied())
     }
 
     /// A request that resolves as the logged one did. It has no device ID.

@@ -9,7 +9,7 @@ use crate::device::{User, UserKey};
 use crate::partition::{PARTITIONS, Partition};
 use crate::time::Second;
 
-const MAX_BYTES_PER_USER: usize = 16 * 1024;
+pub const MAX_BYTES_PER_USER: usize = 16 * 1024;
 /// About what a user takes in the table.
 const USER_BYTES: usize = 56;
 

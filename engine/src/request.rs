@@ -1,12 +1,13 @@
 //! An ad request, whatever wire format it came in.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::device::{DeviceId, User};
+use crate::device::DeviceId;
+use crate::identity::Identity;
 use crate::privacy::Signals;
 use crate::screen::Position;
 
@@ -32,7 +33,8 @@ pub struct AdRequest<'a> {
 pub struct Device<'a> {
     pub id: Cow<'a, str>,
     pub other_ids: Vec<Cow<'a, str>>,
-    pub address: Cow<'a, str>,
+    /// IPv4 first, which geo databases know better.
+    pub addresses: [Cow<'a, str>; 2],
     pub agent: Cow<'a, str>,
     pub position: Option<Position>,
 }
@@ -42,8 +44,8 @@ pub struct Device<'a> {
 pub struct Visitor<'a> {
     /// Consent was refused, or is required and was not given.
     pub is_refused: bool,
-    /// Whom the other IDs name, if there is consent to link them.
-    pub other_users: Vec<User>,
+    /// All its IDs, if it has several and there is consent to link them.
+    pub identities: Vec<Identity>,
     /// Positions among the catalog's audiences: those that it is on, and by position those that are not loaded.
     pub(crate) lists: SmallVec<[u32; 8]>,
     pub(crate) unavailable: &'a [bool],
@@ -51,7 +53,7 @@ pub struct Visitor<'a> {
     pub(crate) is_screened: bool,
     pub(crate) devices: Vec<u128>,
     pub(crate) channels: Vec<u128>,
-    pub(crate) address: Option<IpAddr>,
+    pub(crate) addresses: [Option<IpAddr>; 2],
     pub(crate) position: Option<Position>,
 }
 
@@ -68,6 +70,14 @@ pub struct RequestAttribute<'a> {
 pub struct SlotRequest<'a> {
     pub id: Cow<'a, str>,
     pub count: u32,
+}
+
+/// As callers and proxies write one, perhaps with a port.
+pub fn address(text: &str) -> Option<IpAddr> {
+    let text = text.trim();
+    let address =
+        text.trim_matches(['[', ']']).parse().or_else(|_| text.parse().map(|with_port: SocketAddr| with_port.ip()));
+    address.ok().map(|address: IpAddr| address.to_canonical())
 }
 
 impl<'a> AdRequest<'a> {

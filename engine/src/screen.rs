@@ -89,7 +89,7 @@ impl Screen {
 
 impl ArchivedScreen {
     /// For each of device, address, channel and position that it names: whether the visitor is among those.
-    fn matches(&self, visitor: &Visitor<'_>, lists: &[u32]) -> [Option<bool>; 4] {
+    fn matches(&self, visitor: &Visitor<'_>, may_identify: bool) -> [Option<bool>; 4] {
         let any = |sorted: &[rkyv::rend::u128_le], digests: &[u128]| {
             digests.iter().any(|&digest| sorted.binary_search(&digest.into()).is_ok())
         };
@@ -97,11 +97,12 @@ impl ArchivedScreen {
             let after = self.addresses.partition_point(|[first, _]| *first <= address);
             after > 0 && self.addresses[after - 1][1] >= address
         };
-        let is_listed = lists.iter().any(|&list| self.lists.binary_search(&list.into()).is_ok());
+        let is_listed = visitor.lists.iter().any(|&list| self.lists.binary_search(&list.into()).is_ok());
         [
             (!self.devices.is_empty() || !self.lists.is_empty())
-                .then(|| is_listed || any(&self.devices, &visitor.devices)),
-            (!self.addresses.is_empty()).then(|| visitor.address.map(address_number).is_some_and(has_address)),
+                .then(|| may_identify && (is_listed || any(&self.devices, &visitor.devices))),
+            (!self.addresses.is_empty())
+                .then(|| visitor.addresses.into_iter().flatten().map(address_number).any(has_address)),
             (!self.channels.is_empty()).then(|| any(&self.channels, &visitor.channels)),
             (!self.circles.is_empty()).then(|| {
                 visitor.position.is_some_and(|position| self.circles.iter().any(|circle| circle.has(position)))
@@ -123,10 +124,10 @@ impl ArchivedGuard {
             return Ok(());
         }
         // Blocking protects the publisher, and needs no consent. Being allowed by a list is being targeted by it.
-        if self.block.matches(visitor, &visitor.lists).contains(&Some(true)) {
+        if self.block.matches(visitor, true).contains(&Some(true)) {
             return Err(Reason::Blocked);
         }
-        let allowed = self.allow.matches(visitor, if visitor.is_refused { &[] } else { &visitor.lists });
+        let allowed = self.allow.matches(visitor, !visitor.is_refused);
         if allowed.contains(&Some(false)) { Err(Reason::NotAllowed) } else { Ok(()) }
     }
 }

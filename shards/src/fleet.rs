@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
-use adshard_engine::audience::Version;
 use adshard_engine::decision::Billing;
 use adshard_engine::device::{DeviceId, Salt, User, UserKey};
 use adshard_engine::event::{Epoch, Keyring};
-use adshard_engine::partition::{PartitionTable, ShardId};
+use adshard_engine::partition::{PARTITIONS, PartitionTable, ShardId};
 use adshard_net::ports::{self, BindError};
 use adshard_net::runtime::{Driver, Runtime};
 use adshard_net::server::{Limits, Proxies};
@@ -30,7 +29,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(1);
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
 /// Few enough that a command is no pause for a shard.
 const CHANGES_AT_ONCE: usize = 256;
-const PARTITIONS_AT_ONCE: usize = 4;
+const NOTE_BYTES_AT_ONCE: usize = 64 * 1024;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -198,12 +197,13 @@ impl Fleet {
         Ok(())
     }
 
-    /// The single additions to a list and removals from it since that version, sorted.
-    pub async fn singles(&self, list: &str, version: Version) -> Result<Vec<(UserKey, bool)>, FleetError> {
+    /// Every user's notes of single additions to lists and removals from them, sorted.
+    pub async fn singles(&self) -> Result<Vec<(UserKey, Vec<u8>)>, FleetError> {
         let mut all = Vec::new();
-        for id in self.ids() {
-            for some in Vec::from_iter(self.table.owned_by(id)).chunks(PARTITIONS_AT_ONCE) {
-                all.extend(self.ask(id, |answer| Command::Singles(some.into(), list.into(), version, answer)).await?);
+        for stats in self.stats().await?.into_iter().filter(|stats| stats.note_bytes > 0) {
+            let at_once = (PARTITIONS / stats.note_bytes.div_ceil(NOTE_BYTES_AT_ONCE)).max(1);
+            for some in Vec::from_iter(self.table.owned_by(stats.shard)).chunks(at_once) {
+                all.extend(self.ask(stats.shard, |answer| Command::Singles(some.into(), answer)).await?);
             }
         }
         all.sort_unstable();

@@ -8,7 +8,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use adshard_engine::audience::Version;
 use adshard_engine::decision::Billing;
 use adshard_engine::device::{User, UserKey};
 use adshard_engine::event::Keyring;
@@ -41,8 +40,8 @@ pub(crate) enum Command {
     Inspect(Option<User>, Sender<(Option<Known>, Billing)>),
     /// The answer comes once they are durable.
     Change(Vec<(User, Change)>, Sender<Result<(), Unchanged>>),
-    /// A list's single members in some partitions.
-    Singles(Vec<Partition>, String, Version, Sender<Vec<(UserKey, bool)>>),
+    /// The notes of single memberships in some partitions.
+    Singles(Vec<Partition>, Sender<Vec<(UserKey, Vec<u8>)>>),
     FlushLog(Sender<()>),
     /// Finish the requests under way, and keep answering other shards.
     Drain(Sender<()>),
@@ -211,15 +210,10 @@ impl Shard {
                     answer.send(durable.await)
                 }));
             }
-            Command::Singles(partitions, list, version, answer) => {
+            Command::Singles(partitions, answer) => {
                 let state = self.state.borrow();
                 drop(
-                    answer.send(
-                        partitions
-                            .into_iter()
-                            .flat_map(|partition| state.singles(partition, &list, version, now()))
-                            .collect(),
-                    ),
+                    answer.send(partitions.into_iter().flat_map(|partition| state.singles(partition, now())).collect()),
                 );
             }
             Command::FlushLog(done) => {

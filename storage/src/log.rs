@@ -50,18 +50,19 @@ impl Log {
         Ok(files.filter(|file| !file.as_ref().is_err_and(StorageError::is_not_found)))
     }
 
-    /// Puts other keys in place of these, wherever they stand. Each is new, so the entries cannot be joined again.
+    /// Removes every entry about these users. A batch keeps its place and size, since a writer may be adding to its file.
     pub fn erase(&self, keys: &[UserKey]) -> Result<()> {
         let finders = Vec::from_iter(keys.iter().map(|key| memchr::memmem::Finder::new(&key.0)));
         for file in self.files()? {
-            let LogFile { name, mut bytes, batches } = file?;
-            for batch in batches {
-                let (offset, batch) = (batch.start - frame::HEADER_BYTES, &mut bytes[batch]);
-                let places = Vec::from_iter(finders.iter().flat_map(|finder| finder.find_iter(batch)));
-                places.iter().for_each(|&at| rand::fill(&mut batch[at..at + UserKey::BYTES]));
-                if !places.is_empty() {
-                    let file = self.0.open(&name, Access::Write)?;
-                    frame::write(&*file, offset as u64, batch).and_then(|_| file.sync()).about(&self.0.join(&name))?;
+            let log = file?;
+            for (place, entries) in log.batches.iter().zip(log.batches()) {
+                if finders.iter().any(|finder| finder.find(&log.bytes[place.clone()]).is_some()) {
+                    let (mut batch, file) = (Vec::new(), self.0.open(&log.name, Access::Write)?);
+                    entries.filter(|entry| !entry.is_about(keys)).for_each(|entry| frame::encode(&entry, &mut batch));
+                    // No entry begins so.
+                    batch.resize(place.len(), u8::MAX);
+                    let written = frame::write(&*file, (place.start - frame::HEADER_BYTES) as u64, &batch);
+                    written.and_then(|_| file.sync()).about(&self.0.join(&log.name))?;
                 }
             }
         }

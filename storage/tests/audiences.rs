@@ -40,7 +40,8 @@ impl Store {
         scratch.write_all(bytes).unwrap();
         let import = Import { kind, column, salt: &SALT, progress: &Progress::default() };
         let (file, report) = self.0.import(&scratch.file, import).map_err(|error| error.to_string())?;
-        let record = Record { kind, version, report: Some(report.clone()), confirmed: Second(0), source: None };
+        let record =
+            Record { kind, version, report: Some(report.clone()), confirmed: Second(0), source: None, owner: None };
         assert!(self.0.commit(id, record, Some(file)).unwrap());
         Ok(report)
     }
@@ -96,6 +97,9 @@ fn a_list_is_the_same_however_it_was_saved() {
         "{A},\n{B},\n{C},\n",
         "id,idfa,spend\n1,{A},\"1,5\"\n2,{B},2\n,,\n3,{C},\"two\nlines\"\n",
         "sep=;\nReport;;\n\nName;Kennung;Betrag\nAnn;{A};1,5\nBo;{B};2,5\nCy;{C};3\n",
+        "{A};1,5\n{B};2,5\n{C};3,5",
+        "Buyers\n2026-03-01\nidfa\n{{A}}\n{B}\n{C}",
+        "order_id,idfa\n{B},{A}\n{B},{B}\n{B},{C}",
         "7|{A}\n8|{B}\n9|{C}\n",
     ];
     let packed = [
@@ -144,10 +148,17 @@ fn a_file_that_is_ambiguous_or_no_list_is_refused_and_the_old_version_stays() {
         (text("idfa,gaid\n{A},{B}\n"), None, "could be in column `idfa`, `gaid`"),
         (text("{A},{B},{C}"), None, "could be in column 1, 2, 3"),
         (text("idfa,gaid\n{A},{B}\n"), Some("oaid"), "no column `oaid`; it has `idfa`, `gaid`"),
+        (text("id,madid\n{A},{B}\n"), None, "could be in column `id`, `madid`"),
+        (text("customer,created\nu1,20260101120000\n"), None, "could be in column `customer`, `created`"),
+        (text(&format!("idfa,gaid\n{}", "{A},\n".repeat(300))), None, "could be in column `idfa`, `gaid`"),
+        (text("idfa,name\n{A},\"Big Al\n{B},Bo\n"), None, "line 2 opens a quote"),
+        (text("customer_id\n"), None, "no usable ID"),
+        (text("{}"), None, "no usable ID; line 1"),
+        (text("{A} 1\n{B} 2"), None, "no usable ID; line 1"),
         (Vec::new(), None, "no usable ID"),
         (text("device_id\n\n"), None, "no usable ID"),
         (text("null\n00000000\n"), None, "no usable ID; line 1"),
-        (text("<html>\n<body>\nSorry\n</body>\n</html>\n"), None, "only 1 of its 5 rows"),
+        (text("<html>\n<body>\nSorry\n</body>\n</html>\n"), None, "only 1 of 5 rows"),
         (whole[..whole.len() - 9].to_vec(), None, "cannot be read"),
         (text(&format!("\"{}", "{A}\n".repeat(5000))), None, "line 1 is too long, or opens a quote"),
         (workbook(|sheet| _ = sheet.write(0, 0, 1.2345678901234567e18)), None, "a spreadsheet has rounded"),
@@ -177,7 +188,13 @@ fn profiles_come_wide_or_long_with_weights_and_expiries() {
         ("age=31:100 interest=golf:100 interest=travel:100".into(), 0)
     );
     let long = "device_id,attribute,value,weight,expires\n{A},interest,golf,0.3,\n{A},interest,GOLF,80%,2030-01-01\n{A},interest,old,1,2020-01-01\n{A},interest,bad,7,\n";
-    assert_eq!(tags(long), ("interest=golf:80".into(), 1));
+    assert_eq!(tags(long), ("interest=golf:30 interest=golf:80".into(), 1));
+    assert_eq!(tags("Device,iOS\nos,device_id\nios,u1\nx,u2\ny,u3,z"), (String::new(), 1));
+    for (bytes, expected) in
+        [("idfa,likes\n{A},", "no tag"), ("idfa,attribute,value,until\n{A},a,b,c", "`until` would be ignored")]
+    {
+        assert!(store.import("p", Kind::Profiles, None, &text(bytes)).unwrap_err().contains(expected));
+    }
     assert!(store.import("p", Kind::Profiles, None, &text("{A}\n")).unwrap_err().contains("profiles need a header"));
 }
 
@@ -201,6 +218,7 @@ fn lists_agree_with_plain_sets_through_merges_erasures_and_restarts() {
                     report: None,
                     confirmed: Second(0),
                     source: None,
+                    owner: None,
                 };
                 store.0.commit(&id, record, None).unwrap();
                 plain.insert(id, BTreeSet::new());
@@ -223,8 +241,14 @@ fn an_earlier_change_that_ends_later_takes_no_effect() {
     let store = Store::new();
     let (version, file) = (store.0.next_version(), store.0.write(1, |writer| writer.push(key("early"), &[0])).unwrap());
     store.import("l", Kind::List, None, b"late").unwrap();
-    let record =
-        Record { kind: Kind::List, version, report: Some(ImportReport::default()), confirmed: Second(0), source: None };
+    let record = Record {
+        kind: Kind::List,
+        version,
+        report: Some(ImportReport::default()),
+        confirmed: Second(0),
+        source: None,
+        owner: None,
+    };
     assert!(!store.0.commit("l", record, Some(file)).unwrap());
     assert_eq!((store.members("l"), store.files().len()), ([key("late")].into(), 1));
 }

@@ -3,25 +3,24 @@
 //! A nice thread keeps a CPU until the next tick when a shard wakes, which puts milliseconds into p99. An idle one
 //! gives way at once.
 
-use std::io;
-
 use tokio::sync::oneshot;
 
-/// The thread cannot be raised again.
-pub(crate) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let lowered = move || {
-        #[expect(unsafe_code)]
-        // SAFETY: it only reads the parameter. If it is refused, the thread keeps the priority that it has.
-        unsafe {
-            libc::sched_setscheduler(0, libc::SCHED_IDLE, &libc::sched_param { sched_priority: 0 })
-        };
-        job();
+/// It cannot be raised again.
+pub(crate) fn lower_this_thread() {
+    #[expect(unsafe_code)]
+    // SAFETY: it only reads the parameter. If it is refused, the thread keeps the priority that it has.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_IDLE, &libc::sched_param { sched_priority: 0 })
     };
-    std::thread::Builder::new().name(name.into()).spawn(lowered).map(drop)
+}
+
+/// On a thread of its own, which the job may lower once it turns out long.
+pub(crate) async fn apart<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {
+    let (done, outcome) = oneshot::channel();
+    std::thread::Builder::new().name("background".into()).spawn(move || drop(done.send(job())))?;
+    Ok(outcome.await?)
 }
 
 pub(crate) async fn run<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {
-    let (done, outcome) = oneshot::channel();
-    spawn("spare-time", move || drop(done.send(job())))?;
-    Ok(outcome.await?)
+    apart(move || (lower_this_thread(), job()).1).await
 }

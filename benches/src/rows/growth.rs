@@ -2,17 +2,16 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::Settings;
-use crate::process::{Cpus, output_of};
+use crate::process::{Cpus, cpu_seconds, output_of};
 use crate::results::{Figure, Results, Target, grouped, interleave, median};
 use crate::server::binary;
 use crate::workload::{Shape, Workload};
 
 /// Sorting and cache misses alone make ten times the work take somewhat more than ten times as long.
 const NEARLY_LINEAR: f64 = 1.25;
-const TICKS_PER_SECOND: f64 = 100.0;
 
 pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
     let (folder, sizes) = (tempfile::tempdir()?, [settings.max_campaigns / 10, settings.max_campaigns]);
@@ -38,7 +37,5 @@ pub(crate) fn run(settings: Settings, results: &mut Results) -> Result<()> {
 }
 
 fn childrens_user_seconds() -> Result<f64> {
-    let stat = std::fs::read_to_string("/proc/self/stat")?;
-    let ticks = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(13)).context("no cutime")?;
-    Ok(ticks.parse::<f64>()? / TICKS_PER_SECOND)
+    Ok(cpu_seconds(std::process::id())?[2])
 }

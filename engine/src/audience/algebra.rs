@@ -41,8 +41,12 @@ pub struct Operand<'l> {
 
 impl Operand<'_> {
     pub fn forms(&self) -> Forms {
-        Forms { raw: !self.singles.is_empty(), ..Forms::default() }
-            .with(self.list.map(|list| list.forms).unwrap_or_default())
+        self.list.map(|list| list.forms).unwrap_or_default().with(self.main_forms())
+    }
+
+    pub fn main_forms(&self) -> Forms {
+        let of_singles = Forms { raw: !self.singles.is_empty(), ..Forms::default() };
+        of_singles.with(self.list.map(|list| list.main_forms).unwrap_or_default())
     }
 
     /// In order.
@@ -79,17 +83,18 @@ impl<'o, 'l> Numbered<'o, 'l> {
     /// A union may mix forms, since a request matches each. Anything else needs one device to have one key.
     pub fn new(operands: &'o [Operand<'l>], operation: Operation) -> Result<Numbered<'o, 'l>, Incomparable> {
         let others = || operands.iter().enumerate().skip(1).filter(|_| operation != Operation::Union);
-        if let Some((_, other)) = others().find(|(_, other)| !other.forms().compares_with(operands[0].forms())) {
+        if let Some((_, other)) =
+            others().find(|(_, other)| !other.main_forms().compares_with(operands[0].main_forms()))
+        {
             return Err(Incomparable::Forms(
                 operands[0].id.into(),
-                operands[0].forms(),
+                operands[0].main_forms(),
                 other.id.into(),
-                other.forms(),
+                other.main_forms(),
             ));
         }
         let has_removals = |operand: &&Operand<'_>| {
-            operand.list.is_some_and(|list| !list.forms.raw && list.forms != Forms::default())
-                && operand.singles.iter().any(|&(_, is_in)| !is_in)
+            operand.main_forms().has_digests() && operand.singles.iter().any(|&(_, is_in)| !is_in)
         };
         if let Some(operand) = operands.iter().find(has_removals) {
             return Err(Incomparable::Removals(operand.id.into()));
@@ -100,7 +105,7 @@ impl<'o, 'l> Numbered<'o, 'l> {
             Ok(())
         });
         let is_doubtful = |at: usize| {
-            [0, at].iter().all(|&at| !operands[at].forms().raw && !bitmaps[at].is_empty())
+            [0, at].iter().all(|&at| !operands[at].main_forms().raw && !bitmaps[at].is_empty())
                 && bitmaps[at].is_disjoint(&bitmaps[0])
         };
         match others().find(|&(at, _)| is_doubtful(at)) {

@@ -28,14 +28,18 @@ impl Forms {
         Forms { raw: self.raw | other.raw, md5: self.md5 | other.md5, sha256: self.sha256 | other.sha256 }
     }
 
-    /// Whether one device has the same key in both. Among raw IDs, what looks like a digest is taken for one of them.
+    /// Whether one device has the same key in both.
     pub fn compares_with(self, other: Forms) -> bool {
-        self.raw && other.raw || self == other || [self, other].contains(&Forms::default())
+        self == other || [self, other].contains(&Forms::default())
+    }
+
+    pub fn has_digests(self) -> bool {
+        self.md5 || self.sha256
     }
 
     /// Calls `each` with the keys of the ID's digests: of its lower case, its upper case, and as it was written.
     pub fn digest_keys(self, written: &str, salt: &Salt, mut each: impl FnMut(UserKey)) {
-        if !self.md5 && !self.sha256 {
+        if !self.has_digests() {
             return;
         }
         let written = written.trim_ascii();

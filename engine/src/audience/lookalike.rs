@@ -27,7 +27,8 @@ pub struct NoProfiles(String);
 
 /// At most `size` that are not in the seed and are more like it than the average is, in the order of their keys.
 pub fn expand(seed: &Operand<'_>, all: &[&Profiles], size: usize, now: Second) -> Result<Vec<UserKey>, NoProfiles> {
-    let all = Vec::from_iter(all.iter().copied().filter(|profiles| profiles.forms.compares_with(seed.forms())));
+    let all =
+        Vec::from_iter(all.iter().copied().filter(|profiles| profiles.main_forms.compares_with(seed.main_forms())));
     // One numbering for the tags of all files.
     let mut known = HashMap::new();
     let mut number = |tag| {

@@ -36,6 +36,8 @@ pub struct List {
     /// Whether that was a withdrawal, or the list has outlived its retention.
     pub is_withdrawn: bool,
     pub forms: Forms,
+    /// Those that more than a few have.
+    pub main_forms: Forms,
 }
 
 /// The members of some versions of some lists. A payload is numbers of columns.

@@ -25,6 +25,7 @@ pub struct Profiles {
     /// Each tag's attribute and value, folded.
     pub tags: std::sync::Arc<Vec<(String, String)>>,
     pub forms: Forms,
+    pub main_forms: Forms,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

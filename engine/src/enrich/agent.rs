@@ -12,6 +12,20 @@ use crate::names::digest;
 const MAX_REMEMBERED: usize = 16_384;
 const MAX_READ_BYTES: usize = 1024;
 
+/// What their models begin with.
+const MAKES: [(&str, &[&str]); 10] = [
+    ("samsung", &["SM-", "GT-", "GALAXY"]),
+    ("google", &["PIXEL"]),
+    ("xiaomi", &["XIAOMI", "REDMI", "POCO", "MI "]),
+    ("motorola", &["MOTO"]),
+    ("oneplus", &["ONEPLUS"]),
+    ("oppo", &["OPPO", "CPH"]),
+    ("realme", &["RMX"]),
+    ("vivo", &["VIVO"]),
+    ("huawei", &["HUAWEI"]),
+    ("nokia", &["NOKIA"]),
+];
+
 static BOTS: LazyLock<isbot::Bots> = LazyLock::new(isbot::Bots::default);
 
 /// What it does not say is empty.
@@ -61,10 +75,16 @@ fn read(text: &str) -> Agent {
         return Agent { device_type: "crawler", crawler: name.into(), ..Agent::default() };
     }
     let (system, make, device_type) = match os {
-        _ if has(&["OpenHarmony", "HarmonyOS"]) => {
-            ("harmonyos", "huawei", if has(&["Tablet"]) { "tablet" } else { "phone" })
-        }
-        "iPhone" | "iPod" | "iOS" => ("ios", "apple", "phone"),
+        _ if has(&["OpenHarmony", "HarmonyOS"]) => (
+            "harmonyos",
+            "huawei",
+            if has(&["Tablet"]) || !has(&["Phone", "Mobile", "Dalvik/"]) { "tablet" } else { "phone" },
+        ),
+        _ if has(&["Apple TV", "AppleTV"]) => ("tvos", "apple", "tv"),
+        _ if has(&["PlayStation", "Xbox", "Nintendo"]) => ("", "", "console"),
+        "" | VALUE_UNKNOWN if has(&["iOS "]) => ("ios", "apple", ""),
+        "iOS" => ("ios", "apple", ""),
+        "iPhone" | "iPod" => ("ios", "apple", "phone"),
         "iPad" => ("ios", "apple", "tablet"),
         // An Android browser leaves `Mobile` out on a tablet. An app's agent never has it.
         "Android" => ("android", "", if has(&["Mobile", "Dalvik/"]) { "phone" } else { "tablet" }),
@@ -74,32 +94,48 @@ fn read(text: &str) -> Agent {
         _ if os.starts_with("Windows") && category == "pc" => ("windows", "", "desktop"),
         _ => ("", "", if category == "appliance" { "console" } else { "" }),
     };
-    let is_tv =
-        has(&["SmartTV", "SMART-TV", "Smart TV", "Android TV", "AppleTV", "BRAVIA", "CrKey", "HbbTV", "Roku", "; AFT"]);
-    let version = os_version.trim_start_matches("NT ");
-    let is_version = version != VALUE_UNKNOWN && version.split('.').all(|part| part.parse::<u16>().is_ok());
+    let is_tv = has(&[
+        "SmartTV",
+        "SMART-TV",
+        "Smart TV",
+        "Android TV",
+        "Chromecast",
+        "BRAVIA",
+        "CrKey",
+        "HbbTV",
+        "Roku",
+        "; AFT",
+    ]);
+    let after = |marker| text.split_once(marker)?.1.split([';', ')', ' ']).next();
+    let version = after("OpenHarmony ")
+        .or(after("iOS "))
+        .or(Some(os_version.trim_start_matches("NT ")).filter(|_| system != "harmonyos"));
+    let version = version.filter(|version| {
+        !matches!(system, "" | "linux" | "chromeos") && version.split('.').all(|part| part.parse::<u16>().is_ok())
+    });
+    let model = if matches!(os, "iPhone" | "iPad" | "iPod") { os } else { android_model(text).unwrap_or_default() };
+    let is_its_make =
+        |(_, prefixes): &&(&str, &[&str])| prefixes.iter().any(|prefix| model.to_ascii_uppercase().starts_with(prefix));
     Agent {
         os: system,
-        os_version: if is_version && matches!(system, "ios" | "android" | "macos" | "windows") {
-            version.into()
-        } else {
-            String::new()
-        },
+        os_version: version.unwrap_or_default().into(),
         device_type: if is_tv { "tv" } else { device_type },
-        make,
-        model: if system == "ios" { os } else { android_model(text).unwrap_or_default() }.into(),
+        make: if make.is_empty() { MAKES.iter().find(is_its_make).map_or("", |&(make, _)| make) } else { make },
+        model: model.into(),
         crawler: String::new(),
     }
 }
 
 /// Current browsers say `K` in place of it.
 fn android_model(text: &str) -> Option<&str> {
-    let details = text.split_once("; Android ")?.1.split_once(')')?.0;
-    let is_model = |part: &&str| !matches!(*part, "K" | "wv" | "U" | "Mobile" | "Tablet") && !part.starts_with("rv:");
+    let details = text.split_once("; Android ")?.1;
+    let details = details.split_once(") Apple").or_else(|| details.rsplit_once(')'))?.0;
+    let is_model = |part: &&str| {
+        !matches!(*part, "K" | "wv" | "U" | "Mobile" | "Tablet")
+            && !["rv:", "HMSCore", "GMSCore"].iter().any(|other| part.starts_with(other))
+    };
     let parts = details.split(';').skip(1).map(str::trim);
-    parts
-        .clone()
-        .find_map(|part| Some(part.split_once(" Build/")?.0))
-        .or_else(|| parts.filter(is_model).last())
-        .filter(is_model)
+    let model =
+        parts.clone().find_map(|part| Some(part.split_once(" Build/")?.0)).or_else(|| parts.filter(is_model).last());
+    model.filter(is_model).map(|model| model.trim_start_matches("SAMSUNG "))
 }

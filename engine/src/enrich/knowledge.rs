@@ -19,14 +19,24 @@ pub struct Knowledge {
     pub(super) versions: Vec<Version>,
     pub(crate) unavailable: Vec<bool>,
     pub(super) profiles: Vec<Arc<Profiles>>,
+    /// Of the lists and profiles that are in use, and of all that are stored.
     pub(super) forms: Forms,
+    pub(super) stored_forms: Forms,
     pub links: Option<Links>,
+    pub extras: Extras,
+}
+
+/// What is known besides the library.
+#[derive(Clone, Default)]
+pub struct Extras {
     pub geo: Option<Arc<Geo>>,
+    /// A recent copy of all shards' notes of single memberships, for a request's further IDs.
+    pub singles: Option<Dictionary>,
 }
 
 impl Knowledge {
-    pub fn new(root: &ArchivedRoot, library: &Library, geo: Option<Arc<Geo>>) -> Knowledge {
-        let mut knowledge = Knowledge { links: library.links.clone(), ..Knowledge::with_geo(geo) };
+    pub fn new(root: &ArchivedRoot, library: &Library, extras: Extras) -> Knowledge {
+        let mut knowledge = Knowledge { links: library.links.clone(), extras, ..Knowledge::default() };
         let mut positions = HashMap::new();
         for (audience, position) in root.audiences.iter().zip(0..) {
             let list = library.lists.get(audience.id.as_str());
@@ -47,12 +57,14 @@ impl Knowledge {
             knowledge.forms = knowledge.forms.with(profiles.forms);
             knowledge.profiles.push(profiles.clone());
         }
+        let stored = library
+            .lists
+            .values()
+            .map(|list| list.forms)
+            .chain(library.profiles.values().map(|profiles| profiles.forms));
+        knowledge.stored_forms = stored.fold(Forms::default(), Forms::with);
         root.needs.agent.then(agent::warm_up);
         knowledge
-    }
-
-    pub fn with_geo(geo: Option<Arc<Geo>>) -> Knowledge {
-        Knowledge { geo, ..Knowledge::default() }
     }
 
     pub(super) fn dictionaries(&self) -> impl Iterator<Item = &Dictionary> {

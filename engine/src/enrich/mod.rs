@@ -12,14 +12,15 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 pub use geo::Geo;
-pub use knowledge::Knowledge;
+pub use knowledge::{Extras, Knowledge};
 
 use crate::device::{DeviceId, Salt, User, UserKey};
 use crate::dictionary::numbers;
+use crate::identity::Identity;
 use crate::names::folded_digest;
 use crate::notes::{Note, Subject};
 use crate::privacy::Consent;
-use crate::request::AdRequest;
+use crate::request::{AdRequest, address};
 use crate::screen::device_digest;
 use crate::snapshot::layout::ArchivedRoot;
 use crate::targeting::AUDIENCE;
@@ -63,7 +64,7 @@ pub struct Enricher {
 impl Enricher {
     #[inline]
     pub fn enrich<'a>(&mut self, request: &mut AdRequest<'a>, sources: Sources<'a, '_>) {
-        let Sources { root, knowledge, salt, .. } = sources;
+        let Sources { root, knowledge, .. } = sources;
         let (policy, visitor) = (&root.settings.privacy, &mut request.visitor);
         let vendor = || policy.tcf_vendor.as_ref().map(|vendor| vendor.to_native());
         let consent = request.privacy.as_ref().map_or(Consent::Unstated, |signals| signals.consent(vendor()));
@@ -71,21 +72,20 @@ impl Enricher {
         request.faults.extend(
             (consent == Consent::Unreadable).then_some("a consent string cannot be read, and counts as a refusal"),
         );
-        if !visitor.is_refused
-            && !request.device.other_ids.is_empty()
-            && !DeviceId::new(&request.device.id).is_some_and(|id| id.is_junk())
-        {
-            let others =
-                request.device.other_ids.iter().filter_map(|id| DeviceId::linkable(id)).map(|id| id.user(salt));
-            visitor.other_users.extend(others.filter(|&other| Some(other) != sources.user));
+        if !visitor.is_refused && !request.device.other_ids.is_empty() {
+            request.visitor.identities = linkable(request, sources);
         }
-        if knowledge.geo.is_some() || root.needs.screening {
+        if knowledge.extras.geo.is_some() || root.needs.screening {
             locate(request, sources);
         }
         if root.needs.agent && !request.device.agent.is_empty() {
             self.describe(request, root);
         }
-        if !knowledge.segments.is_empty() || !knowledge.profiles.is_empty() || !sources.notes.is_empty() {
+        if !knowledge.segments.is_empty()
+            || !knowledge.profiles.is_empty()
+            || !sources.notes.is_empty()
+            || knowledge.extras.singles.is_some()
+        {
             recognise(request, sources);
         }
         if root.needs.screening {
@@ -105,16 +105,17 @@ impl Enricher {
 }
 
 fn locate<'a>(request: &mut AdRequest<'a>, Sources { root, knowledge, .. }: Sources<'a, '_>) {
-    let given = Some(&request.device.address).filter(|text| !text.is_empty()).map(|text| text.trim().parse());
-    request.faults.extend(
-        matches!(given, Some(Err(_))).then_some("the device's IP address cannot be read, and counts as missing"),
-    );
-    request.visitor.address = given.map_or(request.client, Result::ok);
+    let given =
+        request.device.addresses.each_ref().map(|text| address(text).filter(|address| !address.is_unspecified()));
+    let is_unreadable = request.device.addresses.iter().any(|text| !text.is_empty() && address(text).is_none());
+    request.faults.extend(is_unreadable.then_some("the device's IP address cannot be read, and counts as missing"));
+    request.visitor.addresses = if given == [None; 2] { [request.client, None] } else { given };
+    let mut addresses = request.visitor.addresses.into_iter().flatten();
     let place = knowledge
+        .extras
         .geo
         .as_ref()
-        .zip(request.visitor.address)
-        .and_then(|(geo, address)| geo.find(address))
+        .and_then(|geo| addresses.find_map(|address| geo.find(address)))
         .unwrap_or_default();
     // A device's own position is precise, and so is personal.
     request.visitor.position = request.device.position.filter(|_| !request.visitor.is_refused).or(place.position());
@@ -126,6 +127,22 @@ fn locate<'a>(request: &mut AdRequest<'a>, Sources { root, knowledge, .. }: Sour
     has_city.then(|| request.derive(DERIVED[2], [place.city.names.en.into()]));
 }
 
+/// Empty unless there are several.
+fn linkable(request: &AdRequest<'_>, Sources { knowledge, salt, .. }: Sources<'_, '_>) -> Vec<Identity> {
+    let mut all = Vec::<Identity>::new();
+    for written in [&request.device.id].into_iter().chain(&request.device.other_ids) {
+        if let Some(user) = DeviceId::linkable(written)
+            .map(|id| id.user(salt))
+            .filter(|&user| all.iter().all(|known| known.user != user))
+        {
+            let mut digests = SmallVec::new();
+            knowledge.stored_forms.digest_keys(written, salt, |key| digests.push(key));
+            all.push(Identity { user, digests });
+        }
+    }
+    if all.len() > 1 { all } else { Vec::new() }
+}
+
 /// Those of the request's IDs in every form that is in use, and those of the IDs that are linked to them.
 fn keys(request: &AdRequest<'_>, Sources { root, knowledge, salt, user, now, .. }: Sources<'_, '_>) -> Keys {
     let others =
@@ -134,8 +151,8 @@ fn keys(request: &AdRequest<'_>, Sources { root, knowledge, salt, user, now, .. 
     for (written, key) in user.map(|user| (&request.device.id, user.key)).into_iter().chain(others) {
         keys.push(key);
         knowledge.forms.digest_keys(written, salt, |key| keys.push(key));
-        if let Some(links) = knowledge.links.as_ref().filter(|_| !request.visitor.is_refused) {
-            keys.extend(links.of(&key, root.retained_since(now)).map(|linked| linked.key));
+        if let Some(links) = &knowledge.links {
+            keys.extend(links.of(&key, root.retained_since(now)).flat_map(|linked| linked.keys()));
         }
     }
     // The first was fetched while the request was being read.
@@ -157,14 +174,21 @@ fn recognise<'a>(request: &mut AdRequest<'a>, sources: Sources<'a, '_>) {
         let found = keys.iter().filter_map(|key| dictionary.get(key)).flat_map(numbers);
         lists.extend(found.filter_map(|column| *columns.get(column as usize)?));
     }
-    for note in notes.clone() {
-        if let Subject::Member { list, is_in, after } = note.subject
-            && let Some(position) =
-                root.find_audience(list).filter(|&position| after >= knowledge.versions[position as usize])
-        {
-            lists.retain(|other| *other != position);
-            lists.extend(is_in.then_some(position));
-        }
+    let further = keys.iter().skip(sources.user.is_some().into());
+    let shared = further
+        .filter_map(|key| knowledge.extras.singles.as_ref()?.get(key))
+        .flat_map(|notes| Note::read_all(notes, now));
+    let single = |note: Note<'_>| match note.subject {
+        Subject::Member { list, is_in, after } => Some((after, root.find_audience(list)?, is_in)),
+        _ => None,
+    };
+    let mut singles = Vec::from_iter(notes.clone().filter_map(single).chain(shared.filter_map(single)));
+    singles.sort_unstable();
+    for (_, position, is_in) in
+        singles.into_iter().filter(|&(after, position, _)| after >= knowledge.versions[position as usize])
+    {
+        lists.retain(|other| *other != position);
+        lists.extend(is_in.then_some(position));
     }
     lists.sort_unstable();
     lists.dedup();
@@ -191,8 +215,10 @@ fn add_tags<'a, 'n>(
     }
     let stored =
         knowledge.profiles.iter().flat_map(|profiles| keys.iter().flat_map(move |key| profiles.tags_of(key, now)));
+    let live = tags.len();
     tags.extend(stored.filter_map(|(tag, (attribute, value))| Some((position(attribute)?, value.into(), tag.weight))));
-    // The sort is stable, so a note stands in place of the same tag in bulk.
+    tags[live..].sort_by_key(|&(.., weight)| std::cmp::Reverse(weight));
+    // The sort is stable, so a note stands in place of the same tag in bulk, and else the heaviest does.
     tags.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
     tags.dedup_by(|later, first| (later.0, &later.1) == (first.0, &first.1));
     tags.retain(|&(.., weight)| weight >= root.settings.min_tag_weight.max(1));

@@ -66,6 +66,10 @@ impl Signals<'_> {
         };
         if !self.gpp.is_empty() {
             let Some(sections) = gpp_sections(&self.gpp) else { return Consent::Unreadable };
+            let is_absent = |id: &u32| sections.iter().all(|(known, _)| known != id);
+            if self.gpp_sections.iter().filter(|&&id| id > 0).any(is_absent) {
+                return Consent::Unreadable;
+            }
             for (id, text) in
                 sections.into_iter().filter(|(id, _)| self.gpp_sections.is_empty() || self.gpp_sections.contains(id))
             {

@@ -96,20 +96,35 @@ pub(super) fn gpp_sections(text: &str) -> Option<Vec<(u32, &str)>> {
     (sections.len() == ids.len()).then(|| ids.into_iter().zip(sections).collect())
 }
 
-/// Of sale, sharing or targeted advertising, or by Global Privacy Control. A section that we do not know is unreadable.
+/// Of sale, sharing or targeted advertising, by Global Privacy Control, or as a known child. A section that we do not
+/// know is unreadable.
 pub(super) fn gpp_opts_out(section: u32, text: &str) -> Option<bool> {
-    // After the version come this many notices, and then this many opt-outs, of two bits each.
-    let (notices, opt_outs) = match section {
+    let mut core = Bits::new(text);
+    // After the version come this many notices, opt-outs, kinds of sensitive data and consents for a child.
+    let [notices, opt_outs, sensitive, child] = match section {
         3 | 4 => return Some(false),
         6 => return us_privacy_opts_out(text),
-        7 => (6, 3),
-        11 | 18 => (4, 2),
-        8..=23 => (3, 2),
+        // Its first version had fewer, and its number is not to be relied on.
+        7 if core.text.len() <= 11 => [6, 3, 12, 2],
+        7 => [6, 3, 16, 3],
+        8 => [3, 2, 9, 2],
+        9 | 16 | 19 | 22 | 23 => [3, 2, 8, 1],
+        10 => [3, 2, 7, 1],
+        11 | 18 => [4, 2, 8, 1],
+        12..=14 | 20 => [3, 2, 8, 3],
+        15 => [3, 2, 11, 3],
+        17 => [3, 2, 9, 5],
+        21 => [3, 2, 10, 5],
+        24 => [5, 2, 0, 0],
+        25..=27 => [5, 2, 0, 1],
         _ => return None,
     };
-    let mut core = Bits::new(text);
-    core.seek(6 + 2 * notices);
-    let has_opted_out = (0..opt_outs).try_fold(false, |any, _| Some(any | (core.number(2)? == 1)))?;
-    let has_gpc = text.split('.').skip(1).any(|part| Bits::new(part).number(3) == Some(0b011));
+    let mut any = |first: usize, count, test: fn(u32) -> bool| {
+        core.seek(6 + 2 * first);
+        (0..count).try_fold(false, |any, _| Some(any | test(core.number(2)?)))
+    };
+    let has_opted_out =
+        any(notices, opt_outs, |field| field == 1)? | any(notices + opt_outs + sensitive, child, |field| field != 0)?;
+    let has_gpc = section <= 24 && text.split('.').skip(1).any(|part| Bits::new(part).number(3) == Some(0b011));
     Some(has_opted_out || has_gpc)
 }

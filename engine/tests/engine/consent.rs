@@ -63,6 +63,13 @@ fn a_string_that_is_cut_short_or_garbled_never_gives_consent() {
 }
 
 #[test]
+fn a_known_child_in_a_us_section_is_a_refusal() {
+    let all = ["DBABLA~BVVqAAAAUWA", "DBABVg~BVoAAFVg", "DBABVg~BVoAAAFg", "DBABEYA~BVWg"]
+        .map(|text| consent("gpp", text, None));
+    assert_eq!(all, [Consent::Refused, Consent::Refused, Consent::Unstated, Consent::Unstated]);
+}
+
+#[test]
 #[ignore = "needs ../shared/corpus/consent"]
 fn the_public_strings_give_their_right_results() {
     let corpus =

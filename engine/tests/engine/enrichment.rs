@@ -5,7 +5,7 @@ use std::sync::Arc;
 use adshard_engine::audience::Library;
 use adshard_engine::catalog::Format;
 use adshard_engine::device::Salt;
-use adshard_engine::enrich::{Enricher, Geo, Knowledge, Sources};
+use adshard_engine::enrich::{Enricher, Extras, Geo, Knowledge, Sources};
 use adshard_engine::time::Second;
 use serde_json::Value;
 
@@ -15,10 +15,11 @@ use crate::fixture::{World, catalog, request, snapshot};
 fn deriver(targeting: &str, geo: Option<Geo>) -> impl Fn(&str, &str, &str) -> String {
     let text = catalog("", &[("c", &format!("targeting: {targeting}"))]).replace("os: string, ", "");
     let snapshot = snapshot(&text, Format::Yaml);
-    let knowledge = Knowledge::new(snapshot.root(), &Library::default(), geo.map(Arc::new));
+    let knowledge =
+        Knowledge::new(snapshot.root(), &Library::default(), Extras { geo: geo.map(Arc::new), singles: None });
     move |words, address, agent| {
         let mut request = request(words);
-        (request.device.address, request.device.agent) = (address.into(), agent.into());
+        (request.device.addresses[0], request.device.agent) = (address.into(), agent.into());
         let sources = Sources {
             root: snapshot.root(),
             knowledge: &knowledge,
@@ -63,6 +64,15 @@ fn a_user_agent_gives_the_system_the_kind_of_device_and_crawlers() {
             "device_type=crawler crawler=Googlebot",
         ),
         (chrome("X11; Linux x86_64", "") + " GPTBot/1.1", "device_type=crawler crawler=other"),
+        (
+            chrome("Linux; Android 13; moto g power (2022)", "Mobile "),
+            "os=android os_version=13 device_type=phone model=moto g power (2022)",
+        ),
+        (
+            chrome("Linux; Android 14; SAMSUNG SM-S918B", "Mobile "),
+            "os=android os_version=14 device_type=phone model=SM-S918B",
+        ),
+        ("News/1.0 (com.example.news; build:1; iOS 17.2.0) Alamofire/5.8.1".into(), "os=ios os_version=17.2.0"),
         ("okhttp/4.12.0".into(), ""),
     ] {
         assert_eq!(derive("", "", &agent), expected, "{agent}");

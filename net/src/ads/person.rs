@@ -46,16 +46,12 @@ pub(super) fn device_member<'a>(
 ) -> Read {
     let device = &mut request.device;
     match key {
-        // IPv4 is the better known to geo databases.
-        "ip" | "ipv6" => text(json).map(|address| {
-            if !address.is_empty() && (key == "ip" || device.address.is_empty()) {
-                device.address = address;
-            }
-        }),
+        "ip" | "ipv6" => text(json).map(|address| device.addresses[usize::from(key == "ipv6")] = address),
         "ua" => text(json).map(|agent| device.agent = agent),
         "lat" | "lon" => text(json).map(|number| degrees[usize::from(key == "lon")] = number.trim().parse().ok()),
         "ids" => object(json, "`device.ids` must be an object, such as {\"idfa\": \"…\"}", |json, _kind| {
-            device.other_ids.push(device_id(json)?);
+            let mut add = |json: &mut JsonReader<'a>| device_id(json).map(|id| device.other_ids.push(id));
+            if json.peek()? == Peek::Array { json.items(add) } else { add(json) }?;
             if device.other_ids.len() > MAX_OTHER_IDS {
                 Err(BadRequest::Shape("`device.ids` may have at most 8 IDs"))
             } else {

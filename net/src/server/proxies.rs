@@ -1,8 +1,9 @@
 //! Who a request is from, when it may have come through proxies.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
+use adshard_engine::request::address;
 use http::HeaderMap;
 use ipnet::IpNet;
 
@@ -20,13 +21,6 @@ fn is_private(address: IpAddr) -> bool {
     }
 }
 
-fn hop(text: &str) -> Option<IpAddr> {
-    let text = text.trim();
-    let address =
-        text.trim_matches(['[', ']']).parse().or_else(|_| text.parse().map(|with_port: SocketAddr| with_port.ip()));
-    address.ok().map(|address: IpAddr| address.to_canonical())
-}
-
 impl Proxies {
     /// The nearest hop that is public and not one of ours. A client can write anything further left.
     #[inline]
@@ -37,7 +31,8 @@ impl Proxies {
         }
         let values = headers.get_all("x-forwarded-for").into_iter().rev();
         let mut client = peer;
-        for hop in values.flat_map(|value| value.to_str().unwrap_or_default().rsplit(',')).map_while(hop) {
+        let hops = values.flat_map(|value| value.as_bytes().rsplit(|&byte| byte == b','));
+        for hop in hops.map_while(|hop| address(str::from_utf8(hop).ok()?)) {
             client = hop;
             if !is_private(hop) && !is_ours(&hop) {
                 break;
@@ -60,11 +55,14 @@ mod tests {
             ("127.0.0.1", &["fd00::7, [2001:db8::9]:443"], "2001:db8::9"),
             ("127.0.0.1", &["192.0.2.1, 203.0.113.9:80", "198.51.100.4, 100.64.0.1"], "203.0.113.9"),
             ("127.0.0.1", &["192.0.2.1, unknown, 10.0.0.7"], "10.0.0.7"),
+            ("127.0.0.1", &["é, 203.0.113.9"], "203.0.113.9"),
             ("127.0.0.1", &[], "127.0.0.1"),
             ("10.1.1.1", &["10.0.0.7, 203.0.113.9"], "10.1.1.1"),
         ] {
-            let headers =
-                lines.iter().map(|line| ("x-forwarded-for".parse().unwrap(), line.parse().unwrap())).collect();
+            let headers = lines
+                .iter()
+                .map(|line| ("x-forwarded-for".parse().unwrap(), line.as_bytes().try_into().unwrap()))
+                .collect();
             assert_eq!(proxies.client(peer.parse().unwrap(), &headers).to_string(), client, "{lines:?}");
         }
     }

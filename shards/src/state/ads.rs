@@ -110,7 +110,7 @@ impl State {
         self.next_serials[partition.index()] += decision.ads.len() as u64;
         let (request_id, user) = (self.rng.random::<u128>(), user.map(|user| user.key));
         // The log is what IDs are linked from.
-        let is_linkable = !request.visitor.other_users.is_empty();
+        let is_linkable = !request.visitor.identities.is_empty();
         self.counters.linkable += u64::from(is_linkable);
         let sample =
             if decision.ads.is_empty() && !is_linkable { root.settings.no_fill_sample.get() } else { Sample::ALL };
@@ -121,7 +121,7 @@ impl State {
                 catalog_version: self.live.version,
                 first_ad,
                 user,
-                other_users: request.visitor.other_users[..].into(),
+                identities: request.visitor.identities[..].into(),
                 is_refused,
                 sample,
                 attributes: self.decider.logged_attributes(request).collect(),

@@ -64,7 +64,7 @@ impl State {
         {
             let message =
                 |linked: User| (self.setup.table.owner(linked.partition), Job::LinkedImpression(linked, caps.into()));
-            self.outbox.extend(links.of(&key, root.retained_since(now)).map(message));
+            self.outbox.extend(links.of(&key, root.retained_since(now)).map(|linked| message(linked.user)));
         }
         Answer::Committed(self.batches.commit(), reply)
     }

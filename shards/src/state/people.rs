@@ -1,6 +1,5 @@
 //! Changes to single users that no ad request makes: notes, erasure, and impressions on linked devices.
 
-use adshard_engine::audience::Version;
 use adshard_engine::decision::Billing;
 use adshard_engine::device::{User, UserKey};
 use adshard_engine::event::{Entry, EventKind};
@@ -70,19 +69,14 @@ impl State {
         known
     }
 
-    /// The partition's single additions to a list and removals from it, that were made since that version.
-    pub(crate) fn singles(
-        &self,
-        partition: Partition,
-        id: &str,
-        version: Version,
-        now: Second,
-    ) -> impl Iterator<Item = (UserKey, bool)> {
-        self.counts.notes.of_partition(partition).flat_map(move |(key, notes)| {
-            Note::read_all(notes, now).filter_map(move |note| match note.subject {
-                Subject::Member { list, is_in, after } if list == id && after >= version => Some((key, is_in)),
-                _ => None,
-            })
+    /// Each user's notes of single additions to lists and removals from them.
+    pub(crate) fn singles(&self, partition: Partition, now: Second) -> impl Iterator<Item = (UserKey, Vec<u8>)> {
+        self.counts.notes.of_partition(partition).filter_map(move |(key, notes)| {
+            let mut kept = Vec::new();
+            Note::read_all(notes, now)
+                .filter(|note| matches!(note.subject, Subject::Member { .. }))
+                .for_each(|note| note.write(&mut kept));
+            (!kept.is_empty()).then_some((key, kept))
         })
     }
 }

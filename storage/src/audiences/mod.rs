@@ -47,6 +47,8 @@ pub struct Record {
     pub confirmed: Second,
     /// Which of the catalog's sources was last acted on, so that a restart does not undo a later upload.
     pub source: Option<Fetched>,
+    /// As the catalog last had it, so that it stays when the list leaves the catalog.
+    pub owner: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,8 +59,17 @@ pub struct Fetched {
     pub validator: Option<String>,
     /// That of the dictionary that it gave.
     pub checksum: Option<u64>,
-    /// The list was deleted since, so no schedule brings it back.
-    pub is_deleted: bool,
+    pub checked: Second,
+    /// What an operator has done to the list since.
+    pub overridden: Option<Override>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Override {
+    Replaced,
+    /// No schedule brings it back.
+    Deleted,
 }
 
 impl Fetched {
@@ -173,15 +184,19 @@ impl Audiences {
     pub fn library(&self) -> Library {
         let (Contents { manifest, files }, mut library) = (&*self.contents(), Library::default());
         for (id, record) in &manifest.records {
-            let (version, forms) =
-                (record.version, record.report.as_ref().map(|report| report.forms).unwrap_or_default());
+            let (version, (forms, main_forms)) = (
+                record.version,
+                record.report.as_ref().map(|report| (report.forms, report.main_forms)).unwrap_or_default(),
+            );
             if record.kind == Kind::List {
-                library.lists.insert(id.clone(), List { version, is_withdrawn: record.report.is_none(), forms });
+                library
+                    .lists
+                    .insert(id.clone(), List { version, is_withdrawn: record.report.is_none(), forms, main_forms });
             } else if let Some(file) =
                 manifest.files.iter().find(|file| file.columns.iter().any(|column| column.0 == version))
             {
                 let DictionaryFile { dictionary, tags, .. } = files[&file.number].clone();
-                library.profiles.insert(id.clone(), Arc::new(Profiles { dictionary, tags, forms }));
+                library.profiles.insert(id.clone(), Arc::new(Profiles { dictionary, tags, forms, main_forms }));
             }
         }
         for FileRecord { number, kind, columns } in &manifest.files {

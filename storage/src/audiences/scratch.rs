@@ -1,4 +1,4 @@
-//! Room for a download, an upload or a sorted run. It has no name, so it is gone once it is closed.
+//! Room for a download, an upload or records that wait to be sorted. It has no name, so it is gone once it is closed.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};

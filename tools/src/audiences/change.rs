@@ -1,15 +1,17 @@
 //! One change to one list, from when it is asked for until it takes effect or fails.
 
 use std::fs::File;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use adshard_engine::audience::Version;
 use adshard_storage::audiences::import::{Import, ImportReport, Progress};
-use adshard_storage::audiences::{DictionaryFile, Fetched, Kind, Record};
+use adshard_storage::audiences::{DictionaryFile, Fetched, Kind, Override, Record, Scratch};
 use anyhow::{Result, ensure};
 use tokio::task::spawn_blocking;
 
+use super::sources::Declared;
 use super::status::Stage;
 use super::{Keeper, LANES};
 use crate::control::Mistake;
@@ -38,6 +40,8 @@ pub(crate) struct Change {
     pub(super) keeper: Arc<Keeper>,
     pub(super) id: String,
     kind: Kind,
+    /// The catalog's source as it stood at the beginning, which is not to undo this change.
+    overrides: Option<Fetched>,
     pub(super) job: Arc<Job>,
 }
 
@@ -47,6 +51,11 @@ impl Keeper {
     }
 
     pub(super) fn begin_from(self: &Arc<Self>, id: &str, kind: Kind, source: Option<Fetched>) -> Arc<Change> {
+        let (current, stored) = (
+            self.declared().lists.get(id).and_then(Declared::current),
+            self.store.record(id).and_then(|record| record.source),
+        );
+        let overrides = current.map(|current| stored.filter(|stored| !current.differs_from(stored)).unwrap_or(current));
         let mut state = self.state();
         let job = Arc::new(Job {
             version: self.store.next_version(),
@@ -55,7 +64,7 @@ impl Keeper {
             stage: Stage::Receiving.into(),
         });
         state.jobs.entry(id.into()).or_default().push(job.clone());
-        Arc::new(Change { keeper: self.clone(), id: id.into(), kind, job })
+        Arc::new(Change { keeper: self.clone(), id: id.into(), kind, overrides, job })
     }
 }
 
@@ -90,24 +99,25 @@ impl Change {
         Ok(if size <= LANES[0].0 { spawn_blocking(import).await? } else { spare_time::run(import).await? }?)
     }
 
+    /// Adds to a download or an upload. Call it on a thread of its own.
+    pub(crate) fn receive(&self, bytes: &[u8], scratch: &mut Scratch) -> io::Result<()> {
+        if (scratch.size()..scratch.size() + bytes.len() as u64).contains(&LANES[0].0) {
+            spare_time::lower_this_thread();
+        }
+        self.progress().advance(bytes.len()).and_then(|()| scratch.write_all(bytes))
+    }
+
     /// Puts an operator's own content in force, until the catalog's source for the list changes.
-    pub(crate) fn replace(&self, file: DictionaryFile, report: ImportReport) -> Result<()> {
-        self.commit(Some(file), Some(report), self.overridden_source())
+    pub(crate) fn replace(&self, file: Option<DictionaryFile>, report: ImportReport) -> Result<()> {
+        self.commit(file, Some(report), self.overriding(Override::Replaced))
     }
 
     pub(crate) fn delete(&self) -> Result<()> {
-        self.commit(
-            None,
-            None,
-            self.overridden_source().map(|source| Fetched { is_deleted: true, checksum: None, ..source }),
-        )
+        self.commit(None, None, self.overriding(Override::Deleted))
     }
 
-    /// The catalog's source as it stands, which is not to undo this change.
-    fn overridden_source(&self) -> Option<Fetched> {
-        let current = self.keeper.declared().lists.get(&self.id)?.current()?;
-        let stored = self.keeper.store.record(&self.id).and_then(|record| record.source);
-        Some(Fetched { is_deleted: false, ..stored.filter(|stored| !current.differs_from(stored)).unwrap_or(current) })
+    fn overriding(&self, how: Override) -> Option<Fetched> {
+        self.overrides.clone().map(|source| Fetched { overridden: Some(how), ..source })
     }
 
     /// Without a report it is a withdrawal.
@@ -117,13 +127,23 @@ impl Change {
         report: Option<ImportReport>,
         source: Option<Fetched>,
     ) -> Result<()> {
-        let (version, confirmed) = (self.job.version, SystemTime::now().into());
-        let is_in_force =
-            self.keeper.store.commit(&self.id, Record { kind: self.kind, version, report, confirmed, source }, file)?;
+        let (store, version, confirmed) = (&self.keeper.store, self.job.version, SystemTime::now().into());
+        let owner = self
+            .keeper
+            .declared()
+            .lists
+            .get(&self.id)
+            .map_or_else(|| store.record(&self.id)?.owner, |list| list.owner.clone());
+        let is_in_force = if self.progress().is_cancelled() {
+            file.into_iter().for_each(|file| store.discard(file));
+            false
+        } else {
+            store.commit(&self.id, Record { kind: self.kind, version, report, confirmed, source, owner }, file)?
+        };
         ensure!(is_in_force, Mistake::new("a later change took its place"));
         let mut state = self.keeper.state();
         state.running(&self.id).filter(|job| job.version < version).for_each(|job| job.progress.cancel());
-        state.failures.remove(&self.id);
+        state.failures.retain(|id, failure| *id != self.id || failure.version > version);
         self.keeper.changed.send_replace(());
         Ok(())
     }

@@ -1,15 +1,16 @@
 //! Fetches a list over HTTP or HTTPS, and goes on from where it was if the connection breaks.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use adshard_storage::audiences::Scratch;
-use adshard_storage::audiences::import::Progress;
 use anyhow::{Error, Result, anyhow};
 use http::StatusCode;
 use http::header::{CONTENT_RANGE, ETAG, HeaderName, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE};
 use ureq::tls::{RootCerts, TlsConfig};
+
+use super::Change;
 
 const SILENCE: Option<Duration> = Some(Duration::from_secs(30));
 /// Between attempts that get no further.
@@ -43,23 +44,18 @@ struct Download<'a> {
     url: &'a str,
     known_etag: Option<&'a str>,
     out: &'a mut Scratch,
-    progress: &'a Progress,
+    change: &'a Change,
     /// Of what `out` has the start of. Without one, the rest could be of another version, so it starts again.
     validator: Option<String>,
     etag: Option<String>,
 }
 
 /// No error has the URL, which may hold a secret.
-pub(super) fn download(
-    url: &str,
-    known_etag: Option<&str>,
-    out: &mut Scratch,
-    progress: &Progress,
-) -> Result<Downloaded> {
-    let mut download = Download { url, known_etag, out, progress, validator: None, etag: None };
+pub(super) fn download(url: &str, known_etag: Option<&str>, out: &mut Scratch, change: &Change) -> Result<Downloaded> {
+    let mut download = Download { url, known_etag, out, change, validator: None, etag: None };
     let (mut furthest, mut failures) = (0, 0);
     loop {
-        progress.advance(0)?;
+        change.progress().advance(0)?;
         let error = match download.attempt() {
             Ok(outcome) => return Ok(outcome),
             Err(Failed::ForGood(error)) => return Err(error.context("the download failed")),
@@ -94,7 +90,7 @@ impl Download<'_> {
             }
             StatusCode::OK => {
                 self.out.clear().map_err(for_good)?;
-                self.progress.begin(total);
+                self.change.progress().begin(total);
                 self.etag = header(ETAG);
                 // A range may be asked for only under a strong one.
                 self.validator = self
@@ -117,7 +113,7 @@ impl Download<'_> {
         }
         let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; BUFFER_BYTES]);
         while let count @ 1.. = body.read(&mut buffer).map_err(|error| Failed::ForNow(error.into()))? {
-            self.progress.advance(count).and_then(|()| self.out.write_all(&buffer[..count])).map_err(for_good)?;
+            self.change.receive(&buffer[..count], self.out).map_err(for_good)?;
         }
         match total {
             Some(total) if total != self.out.size() => Err(Failed::ForNow(anyhow!("it ended early"))),

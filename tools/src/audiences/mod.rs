@@ -23,6 +23,7 @@ use tokio::sync::{Semaphore, watch};
 
 pub(crate) use change::Change;
 use change::Job;
+pub(crate) use schedule::Asked;
 use sources::Declarations;
 
 /// Files of up to this size, and how many of them are read at once. A list waits only behind those of its own lane.
@@ -49,6 +50,7 @@ struct State {
 }
 
 struct Failure {
+    version: Version,
     cause: String,
     at: Instant,
     in_a_row: u32,

@@ -5,15 +5,15 @@ use std::time::SystemTime;
 
 use adshard_engine::audience::Library;
 use adshard_engine::device::Salt;
-use adshard_engine::enrich::{Enricher, Knowledge, Sources};
+use adshard_engine::enrich::{Enricher, Extras, Knowledge, Sources};
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
 use adshard_storage::DataFolder;
 use anyhow::{Context, Result};
 
-use super::Keeper;
 use super::sources::{Declarations, Source};
+use super::{Asked, Keeper};
 use crate::{input, output};
 
 /// Nothing that is keyed by it outlives the command.
@@ -31,7 +31,10 @@ impl Offline {
         let snapshot: Snapshot = output::accept(path, input::check_at(&source, Second(0), input::compile))?;
         let declared = Declarations::of(snapshot.root(), &source.name);
         let library = if declared.lists.is_empty() { Library::default() } else { read_lists(&declared)? };
-        Ok(Offline { knowledge: Knowledge::new(snapshot.root(), &library, declared.read_geo()?), snapshot })
+        Ok(Offline {
+            knowledge: Knowledge::new(snapshot.root(), &library, Extras { geo: declared.read_geo()?, singles: None }),
+            snapshot,
+        })
     }
 
     pub(crate) fn enrich<'a>(&'a self, enricher: &mut Enricher, request: &mut AdRequest<'a>) {
@@ -52,7 +55,7 @@ fn read_lists(declared: &Declarations) -> Result<Library> {
         let mut loads = Vec::new();
         for (id, list) in &declared.lists {
             match list.source {
-                Source::File(_) | Source::Url(_) => loads.push((id, keeper.load(id, list))),
+                Source::File(_) | Source::Url(_) => loads.push((id, keeper.load(id, list, Asked::ByCatalog))),
                 Source::Upload => output::warn(format_args!("warning: `{id}` is an upload, which only a server has")),
                 Source::None => {}
             }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 use adshard_engine::audience::Version;
 use adshard_engine::time::Second;
 use adshard_storage::audiences::import::ImportReport;
-use adshard_storage::audiences::{Fetched, Record};
-use anyhow::{Result, anyhow};
+use adshard_storage::audiences::{Fetched, Override};
+use anyhow::{Result, anyhow, bail};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::download::{Downloaded, download};
@@ -20,7 +20,15 @@ use crate::spare_time;
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const MAX_RETRY_DOUBLINGS: u32 = 8;
 /// Stands for the source of a list that left the catalog.
-const NO_SOURCE: Fetched = Fetched { address: 0, validator: None, checksum: None, is_deleted: false };
+const NO_SOURCE: Fetched =
+    Fetched { address: 0, validator: None, checksum: None, checked: Second(0), overridden: None };
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asked {
+    ByCatalog,
+    /// That also undoes an operator's own import.
+    ByOperator,
+}
 
 impl Keeper {
     /// Starts reading the sources that are new or have changed, and withdraws the lists whose sources have left the
@@ -29,13 +37,24 @@ impl Keeper {
         let (declared, first) = (Arc::new(declared), self.store.next_version());
         let before = std::mem::replace(&mut self.state().declared, declared.clone());
         let records = self.store.records();
-        self.state().failures.retain(|id, _| declared.lists.get(id).is_some_and(|list| list.current().is_some()));
+        let address = |all: &Declarations, id: &str| all.lists.get(id)?.address();
+        self.state().failures.retain(|id, _| address(&declared, id.as_str()) == address(&before, id.as_str()));
         for (id, list) in &declared.lists {
             let stored = records.get(id).and_then(|record| record.source.as_ref());
+            let (current, owner) = (list.current(), &list.owner);
+            let is_replaced =
+                |source: &Fetched| current.as_ref().is_none_or(|current| current.address != source.address);
+            self.state()
+                .running(id)
+                .filter(|job| job.source.as_ref().is_some_and(is_replaced))
+                .for_each(|job| job.progress.cancel());
+            if let Some(record) = records.get(id).filter(|record| record.owner != *owner) {
+                self.store.amend(id, record.version, |record| record.owner.clone_from(owner))?;
+            }
             let running = self.state().running(id).next_back().and_then(|job| job.source.clone());
-            match list.current() {
+            match current {
                 Some(current) if running.as_ref().or(stored).is_none_or(|last| current.differs_from(last)) => {
-                    drop(self.load(id, list))
+                    drop(self.load(id, list, Asked::ByCatalog))
                 }
                 None if list.source == Source::None && stored == Some(&NO_SOURCE) => {
                     self.begin(id, list.kind).commit(None, Some(ImportReport::default()), None)?;
@@ -52,6 +71,7 @@ impl Keeper {
         for (id, kind) in sourced.into_iter().filter(|(id, _)| !declared.lists.contains_key(*id)) {
             self.begin(id, kind).commit(None, None, Some(NO_SOURCE))?;
         }
+        self.changed.send_replace(());
         Ok(first..self.store.next_version())
     }
 
@@ -62,21 +82,26 @@ impl Keeper {
             declared.lists.iter().filter(|(_, list)| matches!(list.source, Source::File(_) | Source::Url(_)))
         {
             let state = self.state();
-            let is_stale = |(seconds, record): (u32, &Record)| {
-                record.confirmed.plus(seconds) <= now && !record.source.as_ref().is_some_and(|source| source.is_deleted)
+            let is_stale = |last: &Fetched| {
+                list.refresh_seconds.is_some_and(|seconds| last.checked.plus(seconds) <= now)
+                    && last.overridden != Some(Override::Deleted)
+                    || Some(last.address) != list.address()
             };
             let is_due = state.running(id).next().is_none()
                 && match state.failures.get(id) {
                     Some(failure) => {
                         failure.at.elapsed() >= FIRST_RETRY * (1 << (failure.in_a_row - 1).min(MAX_RETRY_DOUBLINGS))
                     }
-                    None => list.refresh_seconds.zip(records.get(id)).is_some_and(is_stale),
+                    None => records.get(id).and_then(|record| record.source.as_ref()).is_none_or(is_stale),
                 };
             drop(state);
-            is_due.then(|| self.load(id, list));
+            is_due.then(|| self.load(id, list, Asked::ByCatalog));
         }
         for (id, record) in records {
-            if record.report.is_some() && record.confirmed.plus(declared.retention_seconds(Some(&id))) <= now {
+            let has_expired =
+                record.report.is_some() && record.confirmed.plus(declared.retention_seconds(Some(&id))) <= now;
+            // A reading that is under way may confirm it.
+            if has_expired && self.state().running(&id).all(|job| job.source.is_none()) {
                 // It keeps its version, so that single IDs that were added since stand.
                 self.store.amend(&id, record.version, |record| record.report = None)?;
                 tracing::warn!("`{id}` has outlived its retention, and is withdrawn until it is imported again");
@@ -87,10 +112,15 @@ impl Keeper {
     }
 
     /// Reads the list's source. The answer is `None` if that has not changed.
-    pub(crate) fn load(self: &Arc<Self>, id: &str, list: &Declared) -> JoinHandle<Result<Option<ImportReport>>> {
+    pub(crate) fn load(
+        self: &Arc<Self>,
+        id: &str,
+        list: &Declared,
+        asked: Asked,
+    ) -> JoinHandle<Result<Option<ImportReport>>> {
         let (change, list) = (self.begin_from(id, list.kind, list.current()), list.clone());
         tokio::spawn(async move {
-            let (outcome, id) = (load(&change, list).await, &change.id);
+            let (outcome, id) = (load(&change, list, asked).await, &change.id);
             match &outcome {
                 _ if change.progress().is_cancelled() => {}
                 Ok(report) => {
@@ -101,7 +131,15 @@ impl Keeper {
                     tracing::error!("`{id}` cannot be loaded, and stays as it was: {error:#}");
                     let failures = &mut change.keeper.state().failures;
                     let in_a_row = failures.get(id).map_or(0, |failure| failure.in_a_row) + 1;
-                    failures.insert(id.clone(), Failure { cause: format!("{error:#}"), at: Instant::now(), in_a_row });
+                    failures.insert(
+                        id.clone(),
+                        Failure {
+                            version: change.job.version,
+                            cause: format!("{error:#}"),
+                            at: Instant::now(),
+                            in_a_row,
+                        },
+                    );
                 }
             }
             outcome
@@ -109,14 +147,17 @@ impl Keeper {
     }
 }
 
-async fn load(change: &Arc<Change>, list: Declared) -> Result<Option<ImportReport>> {
+async fn load(change: &Arc<Change>, list: Declared, asked: Asked) -> Result<Option<ImportReport>> {
     let (store, no_source) = (&change.keeper.store, || anyhow!("the catalog has no file or URL for it"));
     let mut fetched = change.job.source.clone().ok_or_else(no_source)?;
-    // What this source gave last, if the list is still in force.
+    // What a source gave last, if that may stand.
     let last = store.record(&change.id).filter(|record| record.report.is_some());
-    let last =
-        last.and_then(|record| Some((record.version, record.source.filter(|last| last.address == fetched.address)?)));
-    let known = last.as_ref().and_then(|(_, last)| last.validator.clone());
+    let last = last
+        .and_then(|record| Some((record.version, record.source?)))
+        .filter(|(_, last)| asked == Asked::ByCatalog || last.overridden.is_none());
+    let known =
+        last.as_ref().filter(|(_, last)| last.address == fetched.address).and_then(|(_, last)| last.validator.clone());
+    let is_download = matches!(list.source, Source::Url(_));
     let file = match list.source {
         Source::File(_) if known.is_some() && known == fetched.validator => None,
         Source::File(path) => Some(sources::open(&path)?),
@@ -124,10 +165,9 @@ async fn load(change: &Arc<Change>, list: Declared) -> Result<Option<ImportRepor
             let (_place, mut scratch, owned) =
                 (change.keeper.downloads.acquire().await?, store.scratch()?, change.clone());
             fetched.validator.clone_from(&known);
-            let fetch = move || {
-                download(&url, known.as_deref(), &mut scratch, owned.progress()).map(|outcome| (outcome, scratch.file))
-            };
-            match spare_time::run(fetch).await?? {
+            let fetch =
+                move || download(&url, known.as_deref(), &mut scratch, &owned).map(|outcome| (outcome, scratch.file));
+            match spare_time::apart(fetch).await?? {
                 (Downloaded::Unchanged, _) => None,
                 (Downloaded::New { etag }, file) => {
                     fetched.validator = etag;
@@ -144,17 +184,25 @@ async fn load(change: &Arc<Change>, list: Declared) -> Result<Option<ImportRepor
     let change = change.clone();
     spawn_blocking(move || {
         let (store, known) = (&change.keeper.store, last.as_ref().and_then(|(_, last)| last.checksum));
-        fetched.checksum = imported.as_ref().map(|(file, _)| file.checksum).or(known);
+        (fetched.checksum, fetched.checked) =
+            (imported.as_ref().map(|(file, _)| file.checksum).or(known), SystemTime::now().into());
         match imported {
+            Some((file, report)) if is_download && report.is_one_word => {
+                store.discard(file);
+                bail!("its server sent one word, which is taken for an error message")
+            }
             Some((file, report)) if fetched.checksum != known => {
                 change.commit(Some(file), Some(report.clone()), Some(fetched)).map(|()| Some(report))
             }
             // The same members again are no new version, so single changes and erasures stand.
             same => {
                 same.into_iter().for_each(|(file, _)| store.discard(file));
-                let confirm =
-                    |record: &mut Record| (record.confirmed, record.source) = (SystemTime::now().into(), Some(fetched));
-                Ok(last.map(|(version, _)| store.amend(&change.id, version, confirm)).transpose().map(|_| None)?)
+                let Some((version, Fetched { overridden, .. })) = last else { return Ok(None) };
+                store.amend(&change.id, version, |record| {
+                    record.confirmed = if overridden.is_some() { record.confirmed } else { fetched.checked };
+                    record.source = Some(Fetched { overridden, ..fetched });
+                })?;
+                Ok(None)
             }
         }
     })

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use adshard_engine::catalog::{ArchivedImport, ArchivedSource, FileUse};
 use adshard_engine::enrich::Geo;
@@ -86,15 +87,21 @@ impl Declarations {
 }
 
 impl Declared {
-    /// What is known of its file or URL without reading it.
-    pub(super) fn current(&self) -> Option<Fetched> {
-        let (address, validator) = match &self.source {
-            Source::File(path) => (path.to_string_lossy(), stamp(path)),
-            Source::Url(url) => (url.into(), None),
+    pub(super) fn address(&self) -> Option<u64> {
+        let place = match &self.source {
+            Source::File(path) => path.to_string_lossy(),
+            Source::Url(url) => url.into(),
             Source::Upload | Source::None => return None,
         };
-        let address = format!("{}\n{}\n{address}", self.kind as u8, self.column.as_deref().unwrap_or_default());
-        Some(Fetched { address: xxh3_64(address.as_bytes()), validator, ..Fetched::default() })
+        Some(xxh3_64(
+            format!("{}\n{}\n{place}", self.kind as u8, self.column.as_deref().unwrap_or_default()).as_bytes(),
+        ))
+    }
+
+    /// What is known of its file or URL without reading it.
+    pub(super) fn current(&self) -> Option<Fetched> {
+        let validator = if let Source::File(path) = &self.source { stamp(path) } else { None };
+        Some(Fetched { address: self.address()?, validator, checked: SystemTime::now().into(), ..Fetched::default() })
     }
 }
 

@@ -76,7 +76,7 @@ impl Keeper {
                     None if declared.is_none_or(|list| list.source != Source::None) => Standing::Missing,
                     _ => Standing::Ready,
                 },
-                owner: declared.and_then(|list| list.owner.clone()),
+                owner: declared.map(|list| &list.owner).or(record.map(|record| &record.owner)).cloned().flatten(),
                 updated: record.map(|record| record.confirmed.timestamp().to_string()),
                 loading: state.running(id).next_back().map(|job| {
                     let (bytes, total_bytes) = job.progress.bytes();

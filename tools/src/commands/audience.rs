@@ -45,6 +45,8 @@ enum Command {
     Refresh { id: String },
     /// Withdraw a list. Campaigns that exclude it stop serving
     Delete { id: String },
+    /// Empty a list
+    Clear { id: String },
     /// Add single devices to a list
     Add(Singles),
     /// Remove single devices from a list
@@ -133,6 +135,7 @@ pub(super) fn run(Args { command, server, format }: Args) -> Result<()> {
         }
         Command::Refresh { id } => watch(&client()?, &id, |client| client.post(api::REFRESH, &one(&id), ""))?,
         Command::Delete { id } => client()?.post(api::DELETE, &one(&id), "")?,
+        Command::Clear { id } => client()?.post(api::CLEAR, &one(&id), "")?,
         Command::Add(Singles { id, devices, ttl }) => {
             return change(Members { id, add: devices, remove: Vec::new(), ttl }, "added");
         }

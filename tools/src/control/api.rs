@@ -29,6 +29,7 @@ pub(crate) const AUDIENCES: &str = "/audiences";
 pub(crate) const UPLOAD: &str = "/audiences/upload";
 pub(crate) const REFRESH: &str = "/audiences/refresh";
 pub(crate) const DELETE: &str = "/audiences/delete";
+pub(crate) const CLEAR: &str = "/audiences/clear";
 pub(crate) const MEMBERS: &str = "/audiences/members";
 pub(crate) const DERIVE: &str = "/audiences/derive";
 pub(crate) const OVERLAP: &str = "/audiences/overlap";

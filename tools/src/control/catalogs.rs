@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use adshard_engine::budget::{Ledger, RetiredLimits};
 use adshard_engine::catalog::{self, Checked, Fault, Severity};
-use adshard_engine::enrich::Knowledge;
+use adshard_engine::enrich::Geo;
 use adshard_engine::snapshot::{Compiled, Snapshot, compile};
 use adshard_engine::time::Second;
 use adshard_shards::Live;
@@ -23,6 +23,7 @@ const RETIREMENT_SLACK_SECONDS: u32 = 3600;
 pub(super) struct Staged {
     pub live: Live,
     pub declared: Declarations,
+    pub geo: Option<Arc<Geo>>,
 }
 
 pub(super) struct Catalogs {
@@ -109,10 +110,11 @@ impl Catalogs {
     fn stage(&self, version: u32, name: &str, snapshot: Snapshot) -> Result<Staged> {
         let (retired, declared) =
             (Arc::new(self.store.retired(SystemTime::now().into())?), Declarations::of(snapshot.root(), name));
-        let knowledge = Arc::new(Knowledge::with_geo(declared.read_geo()?));
+        let (geo, knowledge) = (declared.read_geo()?, Arc::default());
         Ok(Staged {
             live: Live { version, snapshot: Arc::new(snapshot), retired, knowledge, is_ready: false },
             declared,
+            geo,
         })
     }
 

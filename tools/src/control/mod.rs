@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use adshard_engine::audience::Version;
 use adshard_engine::budget::Ledger;
-use adshard_engine::enrich::Knowledge;
+use adshard_engine::enrich::{Extras, Knowledge};
 use adshard_engine::snapshot::Snapshot;
 use adshard_net::ports;
 use adshard_shards::{Fleet, Live, Options, Past};
@@ -23,7 +23,7 @@ use adshard_storage::{Archive, DataFolder, History, ServerAddresses};
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -65,6 +65,9 @@ struct Control {
     live: watch::Sender<Live>,
     /// Held while the shards change what they serve.
     switching: Mutex<()>,
+    singles_changed: Notify,
+    /// Held while the shards' single IDs are being copied, so that an older copy never replaces a newer.
+    sharing: Mutex<()>,
     /// Held for a whole change of keys.
     keys: Mutex<()>,
 }
@@ -75,11 +78,12 @@ impl Control {
     }
 
     /// Returns when every shard serves what `edit` leaves, with the audiences as they now stand.
-    async fn switch(&self, edit: impl FnOnce(&mut Live)) -> Result<()> {
+    async fn switch(&self, edit: impl FnOnce(&mut Live, &mut Extras)) -> Result<()> {
         let _turn = self.switching.lock().await;
         let (mut live, keeper) = (self.live.borrow().clone(), self.keeper.clone());
-        edit(&mut live);
-        let live = spawn_blocking(move || with_audiences(live, &keeper)).await?;
+        let mut extras = live.knowledge.extras.clone();
+        edit(&mut live, &mut extras);
+        let live = spawn_blocking(move || with_audiences(live, extras, &keeper)).await?;
         self.fleet.serve(&live).await?;
         // The old files' last owner is here, so that no shard pays for unmapping them.
         let old = self.live.send_replace(live);
@@ -94,11 +98,8 @@ impl Control {
     }
 }
 
-fn with_audiences(live: Live, keeper: &Keeper) -> Live {
-    Live {
-        knowledge: Knowledge::new(live.snapshot.root(), &keeper.store.library(), live.knowledge.geo.clone()).into(),
-        ..live
-    }
+fn with_audiences(live: Live, extras: Extras, keeper: &Keeper) -> Live {
+    Live { knowledge: Knowledge::new(live.snapshot.root(), &keeper.store.library(), extras).into(), ..live }
 }
 
 pub(crate) struct Retention {
@@ -120,8 +121,9 @@ pub(crate) fn serve(
     Journal::of(folder).recover()?;
     let mut history = History::load(folder)?;
     let mut catalogs = Catalogs::open(folder, history.ledger.clone())?;
-    let (Staged { live, declared }, keeper) = (catalogs.start(catalog)?, Keeper::open(folder, secrets.salt)?);
-    let live = with_audiences(Live { is_ready: declared.lists.is_empty(), ..live }, &keeper);
+    let (Staged { live, declared, geo }, keeper) = (catalogs.start(catalog)?, Keeper::open(folder, secrets.salt)?);
+    let live =
+        with_audiences(Live { is_ready: declared.lists.is_empty(), ..live }, Extras { geo, singles: None }, &keeper);
     while !history.is_whole {
         history.write_checkpoint(folder, live.snapshot.calendar(), SystemTime::now().into())?;
         history = History::load(folder)?;
@@ -151,12 +153,15 @@ pub(crate) fn serve(
             keeper,
             live: watch::Sender::new(live),
             switching: Mutex::default(),
+            singles_changed: Notify::new(),
+            sharing: Mutex::default(),
             keys: Mutex::default(),
         });
         let (loads, loading) = (control.declare(declared).await?, control.clone());
         let ready = tokio::spawn(async move {
             loading.keeper.settled(&loads).await;
-            loading.switch(|live| live.is_ready = true).await
+            upkeep::share_singles(&loading).await?;
+            loading.switch(|live, _| live.is_ready = true).await
         });
         let _still_loading = timeout(LIST_PATIENCE, ready).await;
         folder.write_addresses(addresses)?;
@@ -170,7 +175,7 @@ pub(crate) fn serve(
         );
         serving(addresses)?;
         let tending = control.clone();
-        spare_time::spawn("archive", move || tend(archive, &tending))?;
+        std::thread::Builder::new().name("archive".into()).spawn(move || tend(archive, &tending))?;
         tokio::select! {
             outcome = admin::serve(admin, token, control.clone()) => outcome?,
             failure = control.fleet.failure() => return Err(failure.into()),
@@ -189,6 +194,7 @@ pub(crate) fn serve(
 
 /// Every step replaces its file whole, so the process may end at any point of this.
 fn tend(mut archive: Archive, control: &Control) {
+    spare_time::lower_this_thread();
     let (mut last_error, mut reviewed) = (None, None);
     loop {
         let (calendar, now) = (control.snapshot().calendar().clone(), SystemTime::now());

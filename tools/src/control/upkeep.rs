@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use adshard_engine::enrich::Knowledge;
+use adshard_engine::dictionary::{Dictionary, DictionaryWriter};
 use adshard_engine::identity::LinkReport;
 use adshard_storage::log::Log;
 use anyhow::Result;
@@ -28,7 +28,7 @@ pub(super) async fn run(control: &Arc<Control>) -> Infallible {
     served.mark_changed();
     let serve = repeat("audiences cannot be served", async || {
         served.changed().await?;
-        control.switch(|_| ()).await
+        control.switch(|_, _| ()).await
     });
     let mut merged = control.keeper.changes();
     let merge = repeat("lists cannot be merged", async || {
@@ -53,9 +53,7 @@ pub(super) async fn run(control: &Arc<Control>) -> Infallible {
             .is_some_and(|(old, new)| old.0 == new.0 && old.1 != new.1)
         {
             let geo = spawn_blocking(move || declared.read_geo()).await??;
-            control
-                .switch(|live| _ = (live.version == version).then(|| live.knowledge = Knowledge::with_geo(geo).into()))
-                .await?;
+            control.switch(|live, extras| _ = (live.version == version).then(|| extras.geo = geo)).await?;
         }
         sleep(TEND_EVERY).await;
         Ok(())
@@ -72,7 +70,14 @@ pub(super) async fn run(control: &Arc<Control>) -> Infallible {
         }
         Ok(())
     });
-    tokio::join!(serve, merge, tend, geo, links).0
+    let singles = repeat("single IDs cannot be shared", async || {
+        control.singles_changed.notified().await;
+        let began = Instant::now();
+        share_singles(control).await?;
+        sleep(began.elapsed() * 10 + MERGE_AFTER).await;
+        Ok(())
+    });
+    tokio::join!(serve, merge, tend, geo, links, singles).0
 }
 
 async fn repeat(failure: &str, mut step: impl AsyncFnMut() -> Result<()>) -> Infallible {
@@ -103,5 +108,18 @@ pub(super) async fn link(control: &Arc<Control>) -> Result<LinkReport> {
         )
     };
     let report = spare_time::run(link).await??;
-    control.switch(|_| ()).await.map(|()| report)
+    control.switch(|_, _| ()).await.map(|()| report)
+}
+
+/// Gives every shard a copy of the single IDs that all of them own.
+pub(super) async fn share_singles(control: &Control) -> Result<()> {
+    let _turn = control.sharing.lock().await;
+    let all = control.fleet.singles().await?;
+    let pack = move || {
+        let mut writer = DictionaryWriter::new(Vec::new(), all.len() as u64);
+        all.iter().try_for_each(|(key, notes)| writer.push(*key, notes))?;
+        writer.finish().map(|bytes| Dictionary::new(bytes.into()).filter(|singles| singles.count() > 0))
+    };
+    let singles = spawn_blocking(pack).await??;
+    control.switch(|_, extras| extras.singles = singles).await
 }

@@ -17,7 +17,13 @@ pub(crate) fn line(decision: &LoggedDecision<'_>) -> Value {
     // A request cannot set this.
     let audiences = attributes.shift_remove("audience").unwrap_or(json!([]));
     let others = Map::from_iter(
-        decision.other_users.iter().zip(1..).map(|(user, nth)| (nth.to_string(), user.key.to_string().into())),
+        decision
+            .identities
+            .iter()
+            .map(|identity| identity.user)
+            .filter(|user| Some(user.key) != decision.user)
+            .zip(1..)
+            .map(|(user, nth)| (nth.to_string(), user.key.to_string().into())),
     );
     let mut serials = decision.first_ad.serial..;
     let slots = decision.slots.iter().map(|slot| {

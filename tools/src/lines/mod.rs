@@ -13,24 +13,21 @@ use serde_json::Value;
 
 use event::Line;
 
-/// All of one user's events and decisions that are still kept.
-pub(crate) fn of_user(folder: &DataFolder, key: UserKey) -> anyhow::Result<(Vec<Line>, Vec<Value>)> {
+/// All of these users' events and decisions that are still kept.
+pub(crate) fn of_user(folder: &DataFolder, keys: &[UserKey]) -> anyhow::Result<(Vec<Line>, Vec<Value>)> {
     let (mut events, mut decisions) = (Vec::new(), Vec::new());
     for segment in Journal::of(folder).segments()? {
         segment?.for_each(|entry, _| {
-            if matches!(entry, Entry::Event(Event { user, .. }) | Entry::Conversion(Conversion { user, .. }) if user == Some(key)) {
+            if matches!(entry, Entry::Event(Event { user, .. }) | Entry::Conversion(Conversion { user, .. }) if user.is_some_and(|key| keys.contains(&key))) {
                 events.extend(Line::of_entry(entry).map(|(_, line)| line));
             }
         })?;
     }
     for file in Log::of(folder).files()? {
-        for entry in file?.batches().flatten() {
+        for entry in file?.batches().flatten().filter(|entry| entry.is_about(keys)) {
             match entry {
-                LogEntry::Decision(logged) if logged.users().any(|user| user.key == key) => {
-                    decisions.push(decision::line(&logged))
-                }
-                LogEntry::Beacon(beacon) if beacon.user == Some(key) => events.push(Line::of_beacon(beacon)),
-                _ => {}
+                LogEntry::Decision(logged) => decisions.push(decision::line(&logged)),
+                LogEntry::Beacon(beacon) => events.push(Line::of_beacon(beacon)),
             }
         }
     }

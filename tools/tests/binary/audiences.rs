@@ -73,10 +73,16 @@ fn single_changes_are_durable_and_stand_until_the_next_version() {
     wait_for(|| server.folder.path("data/checkpoint.bin").exists().then_some(()));
     let server = server.crash().serve("--shards 1");
     assert_eq!(all(&server), ["out", "in", "in", "out"]);
+    let as_further_id = |id| server.winners_of(json!({"device": {"id": "z", "ids": {"caid": ["y", id]}}}));
+    assert_eq!(["a", "b", "c"].map(as_further_id), ["out", "in", "in"]);
+    server.folder.run("audience add buyers e --data data");
+    wait_for(|| (as_further_id("e") == "in").then_some(()));
     server.import("buyers", "a");
     assert_eq!(all(&server), ["in", "out", "out", "out"]);
     server.folder.run("audience delete buyers --data data");
     assert_eq!(all(&server), [""; 4]);
+    server.folder.run("audience clear buyers --data data");
+    assert_eq!(all(&server), ["out"; 4]);
 }
 
 #[test]
@@ -133,6 +139,8 @@ fn lists_combine_with_their_single_changes_and_forms_that_differ_are_refused() {
         1,
         "`x` has raw IDs and `hashed` has MD5 IDs",
     );
+    server.folder.run("audience add hashed z --data data");
+    server.folder.fails("audience subtract x hashed --into buyers --data data", 1, "cannot be compared");
 }
 
 #[test]
@@ -156,6 +164,9 @@ fn a_list_with_an_owner_and_what_is_made_from_it_serve_that_owner_alone() {
     server.folder.fails("audience union theirs open --into buyers --data data", 1, "belongs to it too");
     server.folder.fails("audience overlap theirs buyers --data data", 1, "cannot be used with a list of `rival`");
     server.folder.run("audience union buyers open --into buyers --data data");
+    server.folder.write("next.yaml", catalog(&[]));
+    server.folder.run("publish next.yaml --data data");
+    server.folder.fails("audience union buyers buyers --into copy --data data", 1, "belongs to it too");
 }
 
 #[test]

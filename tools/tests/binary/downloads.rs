@@ -50,7 +50,7 @@ fn status(server: &Server) -> serde_json::Value {
 fn a_download_is_retried_and_goes_on_from_where_it_broke_unless_the_file_has_changed() {
     for (rest, members) in [
         (response("206 Partial Content", "Content-Range: bytes 6-9/10\r\n", "b\ncy"), ["in", "in", "in", "out"]),
-        (response("200 OK", "ETag: \"2\"\r\n", "di"), ["out", "out", "out", "in"]),
+        (response("200 OK", "ETag: \"2\"\r\n", "di\ned"), ["out", "out", "out", "in"]),
     ] {
         let mut attempts = 0;
         let url = web_server(move |head| {
@@ -82,18 +82,20 @@ fn an_exclusion_list_that_fails_keeps_its_last_good_version_or_stops_its_campaig
     let explained = server.folder.json(r#"explain --data data --campaign out {"slots":[{"id":"top"}]}"#);
     assert_eq!(explained["slots"][0]["campaigns"][0]["reason"], "audience_unavailable");
 
-    *reply.lock().unwrap() = response("200 OK", "ETag: \"1\"\r\n", "ann");
+    *reply.lock().unwrap() = response("200 OK", "ETag: \"1\"\r\n", "ann\ned");
     server.folder.run("audience refresh buyers --data data");
     server.folder.run("audience add buyers cy --data data");
-    *reply.lock().unwrap() = response("200 OK", "ETag: \"1\"\r\n", "ANN\n");
+    *reply.lock().unwrap() = response("200 OK", "ETag: \"1\"\r\n", "ed\nANN\n");
     (0..2).for_each(|_| conditional.recv_timeout(PATIENCE).unwrap());
     *reply.lock().unwrap() = response("200 OK", "", "<html>\n<p>Sorry</p>\n</html>");
     server.folder.fails("audience refresh buyers --data data", 1, "no usable ID");
+    *reply.lock().unwrap() = response("200 OK", "", "Unauthorized");
+    server.folder.fails("audience refresh buyers --data data", 1, "one word");
     let server = server.crash().serve("");
     assert_eq!(["ann", "bo", "cy"].map(|device| server.winners(device)), ["in", "out", "in"]);
     assert!(!(server.folder.read("log") + &server.folder.read("data/audiences/manifest.json")).contains("hunter2"));
 
-    *reply.lock().unwrap() = response("200 OK", "", "bo");
+    *reply.lock().unwrap() = response("200 OK", "", "bo\ned");
     wait_for(|| (server.winners("bo") == "in").then_some(()));
 }
 
@@ -108,12 +110,32 @@ fn a_list_that_is_withdrawn_while_it_loads_ends_withdrawn_and_holds_no_other_up(
         server.folder.write("without.yaml", catalog(&[("plain", "")]));
         server.folder.run(withdrawal);
         wait_for(|| (server.connect().get("/ready").status == 200).then_some(()));
-        socket.write_all(response("200 OK", "", "ann").as_bytes()).unwrap();
+        socket.write_all(response("200 OK", "", "ann\ned").as_bytes()).unwrap();
         socket.read_to_end(&mut Vec::new()).unwrap();
         let server = server.stop().serve("");
         assert!(status(&server)["state"] == "withdrawn" && status(&server)["loading"].is_null());
         assert_ne!(server.winners("ann"), "in");
     }
+}
+
+#[test]
+fn going_back_to_the_old_source_ends_the_load_of_the_new_and_a_refresh_undoes_an_import() {
+    let ((url, sockets), folder) = (stalled_server(), Folder::with_catalog(&with_source("old.txt", "")));
+    folder.write("old.txt", "old");
+    folder.write("next.yaml", with_source(&url, ""));
+    let server = folder.serve("");
+    server.folder.run("publish next.yaml --data data");
+    server.folder.run("publish catalog.yaml --data data");
+    let mut socket = sockets.recv_timeout(PATIENCE).unwrap();
+    socket.write_all(response("200 OK", "", "ann\ned").as_bytes()).unwrap();
+    socket.read_to_end(&mut Vec::new()).unwrap();
+    assert!(status(&server)["loading"].is_null() && server.winners("old") == "in");
+
+    server.import("buyers", "mine");
+    let server = server.crash().serve("");
+    assert_eq!(server.winners("mine"), "in");
+    server.folder.run("audience refresh buyers --data data");
+    assert_eq!(["old", "mine"].map(|device| server.winners(device)), ["in", "out"]);
 }
 
 #[test]
@@ -131,7 +153,7 @@ fn https_is_checked_against_the_systems_certificates() {
     let url = listen(move |socket| {
         let mut tls = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket);
         head(&mut tls);
-        let _ = tls.write_all(response("200 OK", "", "ann").as_bytes());
+        let _ = tls.write_all(response("200 OK", "", "ann\ned").as_bytes());
     });
     let folder = Folder::with_catalog(&with_source(&url.replace("http:", "https:"), ""));
     folder.write("requests.jsonl", crate::harness::ad_request("ann"));

@@ -109,7 +109,7 @@ fn one_command_exports_a_user_and_one_erases_them_for_good() {
     let export = |server: &Server, device: &str| {
         let all: Value =
             serde_json::from_str(&server.folder.run(&format!("user export {device} --data data"))).unwrap();
-        ["lists", "tags", "buyer_ids", "linked_keys", "frequency_counts", "decisions", "events"]
+        ["lists", "tags", "buyer_ids", "linked", "frequency_counts", "decisions", "events"]
             .map(|part| all[part].as_array().unwrap().len())
     };
     assert_eq!(export(&server, "Ann"), [2, 3, 1, 1, 1, 2, 1]);
@@ -121,5 +121,16 @@ fn one_command_exports_a_user_and_one_erases_them_for_good() {
     // The journal keeps billing events for its retention.
     assert_eq!([export(&server, "ann"), export(&server, "web")], [[0, 0, 0, 0, 0, 0, 1], [0; 7]]);
     assert_eq!(["ann", "cy"].map(|device| server.winners(device)), ["", "listed"]);
-    assert_eq!(server.folder.lines("decisions --data data").len().min(2), 2);
+    assert!(server.folder.lines("decisions --data data").iter().all(|line| line["device"]["ids"] == json!({})));
+}
+
+#[test]
+fn a_list_of_digests_follows_a_link_and_erasure_does_too() {
+    let server = start("", &[LISTED]);
+    server.import("buyers", "7e0d7f8a5d96c24ffcc840f31bce72b2");
+    server.winners_of(json!({"device": {"id": "cookie", "ids": {"idfa": "ann"}}}));
+    server.folder.run("user link --data data");
+    assert_eq!(server.winners("cookie"), "listed");
+    server.folder.run("user erase cookie --data data");
+    assert_eq!(server.winners("ann"), "");
 }

@@ -25,6 +25,8 @@ fn block_and_allow_lists_hold_for_the_catalog_and_for_a_campaign() {
         (json!({"id": "farm", "lmt": 1}), "app", ""),
         (json!({"ip": "198.51.100.255"}), "app", ""),
         (json!({"ip": "::ffff:198.51.100.1"}), "app", ""),
+        (json!({"ip": "192.0.2.1", "ipv6": "2001:db8:bad::1"}), "app", ""),
+        (json!({"ip": "198.51.100.7:443"}), "app", ""),
         (json!({"ipv6": "2001:db8:bad::1"}), "app", ""),
         (json!({"id": "a"}), "SPAM", ""),
         (json!({"id": "a"}), "kids", ""),

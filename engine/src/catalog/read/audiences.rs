@@ -42,12 +42,8 @@ fn import(reader: &mut Reader<'_>, id: &str, fields: Fields<'_>, file_use: FileU
         _ => probe(file_use, text).map(|()| Source::File(text.into())),
     });
     let is_fetched = fields.get("source").is_some() && !matches!(source, Some(Source::Upload));
-    for key in ["refresh", "column"] {
-        if let Some(node) = fields.get(key).filter(|_| !is_fetched) {
-            reader
-                .faults
-                .error(node.at, format!("`{key}` needs a file or a URL as the `source`; add one, or remove it"));
-        }
+    if let Some(node) = fields.get("refresh").filter(|_| !is_fetched) {
+        reader.faults.error(node.at, "`refresh` needs a file or a URL as the `source`; add one, or remove it".into());
     }
     Import {
         id: fold(id),

@@ -2,44 +2,54 @@
 
 use adshard_engine::fold;
 
-use super::refuse;
+use super::ids::looks_like_id;
 use super::tables::Row;
-use crate::error::Result;
 
 pub(super) const SAMPLED_ROWS: usize = 200;
 const MAX_TITLE_ROWS: usize = 20;
-/// A header of IDs is made of these words alone, and has one of the first two kinds.
-const ID_WORDS: &str = "id ids uid uuid ifa idfa idfv gaid aaid adid maid maids oaid caid imei cookie cookies md5 sha256 hash \
-    deviceid deviceids userid userids androidid advertisingid identifier identifiers 设备号 设备id 用户id 設備號";
-const OWNER_WORDS: &str = "device devices user users";
-const OTHER_WORDS: &str = "advertising ad mobile android apple google ios visitor hashed raw sha 256 lower upper";
+/// A header of IDs is made of these three kinds of words alone, and has one of the first two.
+const DEVICE_WORDS: &str = "ifa idfa idfv gaid aaid adid maid maids madid oaid caid imei cookie cookies deviceid deviceids \
+    userid userids androidid advertisingid device devices user users visitor 设备号 设备id 用户id 設備號";
+const VAGUE_WORDS: &str = "id ids uid uuid md5 sha256 hash identifier identifiers";
+const OTHER_WORDS: &str = "advertising ad mobile android apple google ios hashed raw sha 256 lower upper";
+/// These have IDs too.
+const NOT_DEVICES: &str = "order transaction invoice session request event click campaign product";
 
 pub(super) struct Layout {
     /// How many rows are titles or the header.
     pub skipped: usize,
     pub id: usize,
+    /// Whether nearly all its IDs are of a known shape.
+    pub is_shaped: bool,
     /// Each name in lower case. Empty if there is no header.
     pub header: Vec<String>,
 }
 
-/// A UUID, a digest, an Android ID or an IMEI.
-fn looks_like_id(cell: &str) -> bool {
-    let digits = cell
-        .bytes()
-        .filter(|&byte| byte != b'-')
-        .try_fold(0, |count, byte| byte.is_ascii_hexdigit().then_some(count + 1));
-    digits.is_some_and(|digits| (14..=64).contains(&digits))
+pub(super) enum Unclear {
+    NoColumn(String),
+    Ambiguous(String),
 }
 
 fn words(cell: &str) -> Vec<String> {
     fold(cell).split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(String::from).collect()
 }
 
+fn is_among(word: &str, known: &str) -> bool {
+    known.split(' ').any(|known| known == word)
+}
+
+fn has_word(cell: &str, known: &str) -> bool {
+    words(cell).iter().any(|word| is_among(word, known))
+}
+
 fn names_ids(cell: &str) -> bool {
-    let (words, among) = (words(cell), |known: &str, word: &String| known.split(' ').any(|known| known == word));
-    let is_main = |word: &String| among(ID_WORDS, word) || among(OWNER_WORDS, word);
-    words.iter().any(is_main) && words.iter().all(|word| is_main(word) || among(OTHER_WORDS, word))
-        || words == ["sha", "256"]
+    let is_known = |word: &String| [DEVICE_WORDS, VAGUE_WORDS, OTHER_WORDS].iter().any(|known| is_among(word, known));
+    (has_word(cell, DEVICE_WORDS) || has_word(cell, VAGUE_WORDS)) && words(cell).iter().all(is_known)
+        || words(cell) == ["sha", "256"]
+}
+
+fn has_digit(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit())
 }
 
 fn filled(row: &Row) -> usize {
@@ -47,70 +57,86 @@ fn filled(row: &Row) -> usize {
 }
 
 /// `wanted` is a column's name, or its number from 1.
-pub(super) fn find(rows: &[Row], wanted: Option<&str>) -> Result<Layout> {
+pub(super) fn find(rows: &[Row], wanted: Option<&str>) -> Result<Layout, Unclear> {
     let width = rows.iter().map(|row| row.cells().count()).max().unwrap_or(0);
-    let column = |at: usize| rows.iter().filter_map(move |row| row.cell(at)).filter(|cell| !cell.is_empty());
-    let used = Vec::from_iter((0..width).filter(|&at| column(at).next().is_some()));
+    let cells = |from: usize, at: usize| {
+        rows[from..].iter().filter_map(move |row| row.cell(at)).filter(|cell| !cell.is_empty())
+    };
+    let used_from = |from: usize| Vec::from_iter((0..width).filter(|&at| cells(from, at).next().is_some()));
     let is_wanted =
         |cell: &str| wanted.is_some_and(|wanted| words(wanted) == words(cell) && wanted.parse::<usize>().is_err());
-    let skipped =
-        if used.len() == 1 { titles_of_one_column(rows, used[0], is_wanted) } else { titles(rows, is_wanted) };
-    let header = skipped.checked_sub(1).map(|at| Vec::from_iter(rows[at].cells().map(fold))).unwrap_or_default();
-    let data = |at: usize| rows[skipped..].iter().filter_map(move |row| row.cell(at)).filter(|cell| !cell.is_empty());
-    let used = Vec::from_iter(used.into_iter().filter(|&at| data(at).next().is_some()));
-    let names = |columns: &[usize]| {
-        let name = |&at: &usize| {
-            header.get(at).filter(|name| !name.is_empty()).map_or(format!("{}", at + 1), |name| format!("`{name:.64}`"))
-        };
-        Vec::from_iter(columns.iter().take(20).map(name)).join(", ")
+    let skipped = match used_from(0)[..] {
+        [only] => titles_of_one_column(rows, only, is_wanted),
+        _ => titles(rows, is_wanted),
     };
+    let (header, used) = (
+        skipped.checked_sub(1).map(|at| Vec::from_iter(rows[at].cells().map(fold))).unwrap_or_default(),
+        used_from(skipped),
+    );
+    let name = |at: usize| header.get(at).map_or("", String::as_str);
+    let names = |columns: &[usize]| {
+        let shown =
+            |&at: &usize| if name(at).is_empty() { (at + 1).to_string() } else { format!("`{:.64}`", name(at)) };
+        Vec::from_iter(columns.iter().take(20).map(shown)).join(", ")
+    };
+    let shaped_tenths = |at: usize| {
+        (cells(skipped, at).filter(|cell| looks_like_id(cell)).count() * 10)
+            .checked_div(cells(skipped, at).count())
+            .unwrap_or(0)
+    };
+    let layout = |id: usize| Layout { skipped, id, is_shaped: shaped_tenths(id) >= 7, header: header.clone() };
     if let Some(wanted) = wanted {
         let numbered = wanted.parse::<usize>().ok().and_then(|number| number.checked_sub(1)).filter(|&at| at < width);
         let id = header.iter().position(|name| is_wanted(name)).or(numbered);
-        let id = id.ok_or_else(|| refuse(format!("it has no column `{wanted}`; it has {}", names(&used))))?;
-        return Ok(Layout { skipped, id, header });
+        return id
+            .map(layout)
+            .ok_or_else(|| Unclear::NoColumn(format!("it has no column `{wanted}`; it has {}", names(&used))));
     }
 
-    let is_shaped = |&at: &usize| data(at).filter(|cell| looks_like_id(cell)).count() * 2 >= data(at).count();
-    let is_counter = |&at: &usize| data(at).all(|cell| cell.len() < 10 && cell.parse::<u32>().is_ok());
-    let mut named =
-        Vec::from_iter(used.iter().copied().filter(|&at| header.get(at).is_some_and(|name| names_ids(name))));
-    let shaped = Vec::from_iter(used.iter().copied().filter(is_shaped));
+    let is_counter = |at: &usize| {
+        used.contains(at) && cells(skipped, *at).all(|cell| cell.len() < 10 && cell.parse::<u32>().is_ok())
+    };
+    // One that is empty so far may be filled further down.
+    let mut named = Vec::from_iter(
+        (0..width).filter(|at| names_ids(name(*at)) && (used.contains(at) || rows.len() == SAMPLED_ROWS)),
+    );
+    let shaped =
+        Vec::from_iter(used.iter().copied().filter(|&at| shaped_tenths(at) >= 5 && !has_word(name(at), NOT_DEVICES)));
     // An `id` of small numbers beside real IDs only numbers the rows.
     if !shaped.is_empty() || !named.iter().all(is_counter) {
         named.retain(|at| !is_counter(at));
     }
-    let candidates = match (&named[..], &shaped[..]) {
-        ([only], _) if shaped.contains(only) => named,
-        ([], []) => used,
-        _ => Vec::from_iter((0..width).filter(|at| named.contains(at) || shaped.contains(at))),
+    let could_be = |columns: &[usize]| {
+        format!("the IDs could be in column {}; name one with `column`, or write one ID on each line", names(columns))
     };
-    match candidates[..] {
-        [] => Ok(Layout { skipped, id: 0, header }),
-        [id] => Ok(Layout { skipped, id, header }),
-        _ => Err(refuse(format!(
-            "the IDs could be in column {}; name one with `column`, or write one ID on each line",
-            names(&candidates)
-        ))),
+    match Vec::from_iter((0..width).filter(|at| named.contains(at) || shaped.contains(at)))[..] {
+        _ if matches!(named[..], [only] if shaped.contains(&only) && has_word(name(only), DEVICE_WORDS)) => {
+            Ok(layout(named[0]))
+        }
+        [] if used.len() > 1 => Err(Unclear::NoColumn(could_be(&used))),
+        [] => Ok(layout(used.first().copied().unwrap_or(0))),
+        [id] => Ok(layout(id)),
+        ref several => Err(Unclear::Ambiguous(could_be(several))),
     }
 }
 
-/// Any word may be an ID, so only what cannot be one is passed over, and a lone word above IDs of a known shape.
+/// Any word may be an ID, so only what cannot be one is passed over, and words above IDs of a known shape.
 fn titles_of_one_column(rows: &[Row], column: usize, is_wanted: impl Fn(&str) -> bool) -> usize {
-    let cells = Vec::from_iter(rows.iter().map(|row| row.cell(column).unwrap_or("? ?")));
+    let top = Vec::from_iter(rows.iter().take(MAX_TITLE_ROWS).map(|row| row.cell(column).unwrap_or("? ?")));
+    let is_header = |cell: &&str| names_ids(cell) || is_wanted(cell) || !has_digit(cell) && fold(cell).ends_with("_id");
+    let first_data = top.iter().position(|cell| cell.split_whitespace().next().is_some_and(looks_like_id));
+    let above = &top[..first_data.unwrap_or(top.len())];
     let is_title = |cell: &&&str| {
-        cell.contains(char::is_whitespace) || cell.starts_with('#') || names_ids(cell) || is_wanted(cell)
+        cell.contains(char::is_whitespace)
+            || cell.starts_with('#')
+            || is_header(cell)
+            || first_data.is_some() && !has_digit(cell)
     };
-    let titles = cells.iter().take(MAX_TITLE_ROWS).take_while(is_title).count();
-    match &cells[titles..] {
-        [first, rest @ ..]
-            if !looks_like_id(first)
-                && !first.contains(|c: char| c.is_ascii_digit())
-                && rest.first().is_some_and(|cell| looks_like_id(cell)) =>
-        {
-            titles + 1
-        }
-        _ => titles,
+    let header = above.iter().rposition(is_header).filter(|_| first_data.is_some()).map_or(0, |at| at + 1);
+    match header + above[header..].iter().take_while(is_title).count() {
+        // These are no titles, but rows to reject with their lines.
+        all if all == top.len() && !top.last().is_some_and(is_header) => 0,
+        titles => titles,
     }
 }
 
@@ -121,16 +147,14 @@ fn titles(rows: &[Row], is_wanted: impl Fn(&str) -> bool) -> usize {
     let above = &top[..first_data.unwrap_or(top.len())];
     let usual = rows.iter().map(filled).max().unwrap_or(0).min(2);
     let is_header = |row: &Row| row.cells().any(|cell| is_wanted(cell) || names_ids(cell));
-    let header = above
-        .iter()
-        .position(|row| is_header(row) && filled(row) >= usual)
+    let is_full = |row: &Row| filled(row) >= usual;
+    // Further down, a row with such a word is data.
+    let before_data = above.iter().position(|row| is_full(row) && !is_header(row)).unwrap_or(above.len());
+    let header = above[..before_data].iter().rposition(|row| is_full(row) && is_header(row));
+    let header = header
+        .or_else(|| above.iter().position(|row| is_full(row) && is_header(row)))
         .or_else(|| above.iter().rposition(is_header));
     // Of a table that we cannot read, the first full row is what an error should name the columns by.
-    let guess = || {
-        above
-            .iter()
-            .position(|row| filled(row) >= usual)
-            .filter(|&at| !above[at].cells().any(|cell| cell.contains(|c: char| c.is_ascii_digit())))
-    };
+    let guess = || above.iter().position(is_full).filter(|&at| !above[at].cells().any(has_digit));
     header.map(|at| at + 1).or(first_data).or_else(|| guess().map(|at| at + 1)).unwrap_or(0)
 }

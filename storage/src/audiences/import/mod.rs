@@ -1,5 +1,6 @@
 //! Turns a file of IDs or of profiles into a dictionary, and says what it made of each row.
 
+mod ids;
 mod layout;
 mod profiles;
 mod sorter;
@@ -10,16 +11,17 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use adshard_engine::audience::{Forms, StoredTag};
-use adshard_engine::device::{DeviceId, MAX_DEVICE_ID_BYTES, Salt, UserKey};
+use adshard_engine::device::{Salt, UserKey};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::file::Tags;
 use super::{Audiences, DictionaryFile, Kind};
 use crate::error::{Result, StorageError};
-use layout::{Layout, SAMPLED_ROWS};
+use ids::{NO_ID, NO_ONE, device_id};
+use layout::{Layout, SAMPLED_ROWS, Unclear};
 use profiles::TagReader;
-use sorter::Sorter;
+use sorter::{Sorter, TagRecord};
 use tables::{Row, Sink};
 
 const MAX_ROWS: u64 = 2_000_000_000;
@@ -33,11 +35,16 @@ pub struct ImportReport {
     /// Without titles, headers and blank lines.
     pub rows: u64,
     pub ids: u64,
-    /// Rows with an ID that an earlier row had.
+    /// Rows of a list with an ID that an earlier row had.
     pub duplicates: u64,
     pub rejected: u64,
     pub first_rejects: Vec<Reject>,
     pub forms: Forms,
+    /// Without those that under 5% have. Raw IDs may look like digests, and a footer like a raw ID.
+    pub main_forms: Forms,
+    /// The whole file is one word, as an error message may be.
+    #[serde(skip)]
+    pub is_one_word: bool,
     /// Those that profiles have tags for.
     pub attributes: Vec<String>,
 }
@@ -124,6 +131,10 @@ struct Importer<'a, F> {
     report: ImportReport,
     /// Rejected rows that are well formed, but have no ID or one that names no one.
     anonymous: u64,
+    /// Usable rows with raw IDs, MD5 and SHA-256.
+    by_form: [u64; 3],
+    /// The rows of this table are passed over.
+    is_skipping: bool,
     table: Option<String>,
     /// The table's first rows, until its layout is known.
     sample: Vec<Row>,
@@ -140,13 +151,14 @@ impl Audiences {
             (sorter.finish(&tags)?, report)
         } else {
             let mut sorter = Sorter::new(self);
-            let keep = |key, tags: &[StoredTag]| tags.iter().try_for_each(|&tag| sorter.push((key, tag)));
+            let keep = |key, tags: &[StoredTag]| tags.iter().try_for_each(|&tag| sorter.push(TagRecord::new(key, tag)));
             let (mut report, tags) = read(file, import, MAX_ROWS, keep)?.ok_or_else(too_many)?;
             report.attributes =
                 tags.iter().map(|(attribute, _)| attribute).unique().take(MAX_NAMED_ATTRIBUTES).cloned().collect();
             (sorter.finish(&tags)?, report)
         };
-        (report.ids, report.duplicates) = (file.count(), (report.rows - report.rejected).saturating_sub(file.count()));
+        report.ids = file.count();
+        report.duplicates = if import.kind == Kind::List { report.rows - report.rejected - report.ids } else { 0 };
         Ok((file, report))
     }
 }
@@ -178,71 +190,64 @@ fn read(
         tags: Vec::new(),
         report,
         anonymous: 0,
+        by_form: [0; 3],
+        is_skipping: false,
         table: None,
         sample: Vec::new(),
         layout: None,
     };
     let outcome = tables::read(file, import.progress, &mut importer);
-    let Importer { report, anonymous, table, tag_reader, .. } = importer;
+    let Importer { mut report, anonymous, by_form, table, tag_reader, .. } = importer;
+    let (is_whole, usable) = (report.rows <= most_rows, by_form.iter().sum::<u64>());
     match (outcome, table) {
-        _ if report.rows > most_rows => return Ok(None),
+        _ if !is_whole => {}
         (Err(StorageError::Import(cause)), Some(table)) => {
             return Err(refuse(format!("{}: {cause}", table.escape_debug())));
         }
         (outcome, _) => outcome?,
     }
+    let forms = |least: u64| {
+        let [raw, md5, sha256] = by_form.map(|count| count > least);
+        Forms { raw, md5, sha256 }
+    };
+    (report.forms, report.main_forms) = (forms(0), forms(usable / 20));
+    report.is_one_word &= report.rows == 1;
     // An error page or a file of something else must not take the place of a good list.
-    let share = match report.rows - report.rejected {
-        0 => "it has no usable ID".into(),
-        usable if usable < report.rejected - anonymous => {
-            format!("only {usable} of its {} rows are usable", report.rows)
+    let share = match usable {
+        0 if is_whole || anonymous == 0 => "it has no usable ID".into(),
+        _ if usable < report.rejected - anonymous => {
+            format!("only {usable} of {} rows are usable", usable + report.rejected)
         }
-        _ => return Ok(Some((report, tag_reader.map(|reader| reader.tags).unwrap_or_default()))),
+        _ if is_whole && tag_reader.as_ref().is_some_and(|reader| reader.tags.is_empty()) => {
+            "it has no tag that is still valid".into()
+        }
+        _ => return Ok(is_whole.then(|| (report, tag_reader.map(|reader| reader.tags).unwrap_or_default()))),
     };
     Err(refuse(report.first_rejects.first().map_or(share.clone(), |first| format!("{share}; {first}"))))
 }
 
-const NO_ID: &str = "it has no ID";
-const NO_ONE: &str = "this ID names no one";
-
-/// The error is why it is rejected.
-#[inline]
-fn device_id(cell: Option<&str>) -> std::result::Result<DeviceId<'_>, &'static str> {
-    let cell = cell.ok_or("it is not UTF-8")?;
-    let is_odd = |byte: u8| {
-        (byte <= b' ')
-            | (byte == b'<')
-            | (byte == b'>')
-            | (byte == b'"')
-            | (byte == b',')
-            | (byte == b';')
-            | (byte == b'\'')
-    };
-    // `fold` has no early exit, so it vectorises.
-    if cell.bytes().fold(false, |found, byte| found | is_odd(byte) | (byte == b'=') | (byte == b'+')) {
-        // What keeps a spreadsheet from reading an ID as a number.
-        let bare = cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
-        if let Some(bare) = bare.or_else(|| cell.strip_prefix('\'').map(|rest| rest.trim_end_matches('\''))) {
-            return device_id(Some(bare));
-        }
-        if cell.contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok() {
-            return Err("a spreadsheet has rounded this ID; format its column as text");
-        }
-        if cell.bytes().any(is_odd) {
-            return Err("an ID has no spaces, quotes, commas, semicolons or angle brackets");
-        }
-    }
-    match cell.len() {
-        0 => Err(NO_ID),
-        1..=MAX_DEVICE_ID_BYTES => DeviceId::linkable(cell).ok_or(NO_ONE),
-        _ => Err("the ID is over 256 bytes"),
-    }
-}
-
 impl<F: FnMut(UserKey, &[StoredTag]) -> Result<()>> Importer<'_, F> {
+    fn reject(&mut self, line: u64, cause: String) {
+        self.report.rejected += 1;
+        if self.report.first_rejects.len() < SHOWN_REJECTS {
+            self.report.first_rejects.push(Reject { table: self.table.clone(), line, cause });
+        }
+    }
+
     fn settle_layout(&mut self) -> Result<()> {
         let sample = std::mem::take(&mut self.sample);
-        let layout = layout::find(&sample, self.import.column)?;
+        let layout = match layout::find(&sample, self.import.column) {
+            Ok(layout) => layout,
+            // A sheet of notes beside the IDs.
+            Err(Unclear::NoColumn(cause)) if self.table.is_some() => {
+                (self.is_skipping, self.report.rows, self.anonymous) = (true, self.report.rows + 1, self.anonymous + 1);
+                self.reject(sample[0].line, format!("all of it is passed over: {cause}"));
+                return Ok(());
+            }
+            Err(Unclear::NoColumn(cause) | Unclear::Ambiguous(cause)) => return Err(refuse(cause)),
+        };
+        self.report.is_one_word =
+            matches!(&sample[..], [only] if !only.cells().any(|cell| cell.contains(|c: char| c.is_ascii_digit())));
         self.tag_reader.iter_mut().try_for_each(|reader| reader.begin(&layout))?;
         sample[self.layout.insert(layout).skipped..].iter().try_for_each(|row| self.row(row))
     }
@@ -250,20 +255,20 @@ impl<F: FnMut(UserKey, &[StoredTag]) -> Result<()>> Importer<'_, F> {
 
 impl<F: FnMut(UserKey, &[StoredTag]) -> Result<()>> Sink for Importer<'_, F> {
     fn begin(&mut self, name: Option<String>) {
-        (self.table, self.layout) = (name, None);
+        (self.table, self.layout, self.is_skipping) = (name, None, false);
     }
 
     #[inline]
     fn row(&mut self, row: &Row) -> Result<()> {
         let Some(layout) = &self.layout else {
-            self.sample.push(row.clone());
+            self.sample.extend((!self.is_skipping).then(|| row.clone()));
             return if self.sample.len() == SAMPLED_ROWS { self.settle_layout() } else { Ok(()) };
         };
         self.report.rows += 1;
         if self.report.rows > self.most_rows {
             return Err(refuse("it has too many rows"));
         }
-        let cause = match device_id(row.cell(layout.id)) {
+        let cause = match device_id(row.cell(layout.id), layout.is_shaped) {
             Err(cause) => cause.into(),
             Ok(id) => match self
                 .tag_reader
@@ -273,16 +278,14 @@ impl<F: FnMut(UserKey, &[StoredTag]) -> Result<()>> Sink for Importer<'_, F> {
             {
                 Some(Err(cause)) => cause,
                 _ => {
-                    self.report.forms = self.report.forms.with(Forms::of(id.as_str()));
+                    let Forms { md5, sha256, .. } = Forms::of(id.as_str());
+                    self.by_form[usize::from(md5) + 2 * usize::from(sha256)] += 1;
                     return (self.keep)(id.key(self.import.salt), &self.tags);
                 }
             },
         };
-        self.report.rejected += 1;
         self.anonymous += u64::from([NO_ID, NO_ONE].contains(&cause.as_str()));
-        if self.report.first_rejects.len() < SHOWN_REJECTS {
-            self.report.first_rejects.push(Reject { table: self.table.clone(), line: row.line, cause });
-        }
+        self.reject(row.line, cause);
         Ok(())
     }
 

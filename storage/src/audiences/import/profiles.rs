@@ -1,5 +1,7 @@
 //! Reads tags from the rows of a profile file.
 
+use std::time::SystemTime;
+
 use adshard_engine::audience::{StoredTag, WHOLE_WEIGHT, weight};
 use adshard_engine::time::{Calendar, Second};
 use adshard_engine::{catalog, fold};
@@ -26,17 +28,25 @@ pub(super) struct TagReader {
     weight: Option<usize>,
     expires: Option<usize>,
     last_expiry: (String, Second),
+    now: Option<Second>,
 }
 
 impl TagReader {
     pub(super) fn begin(&mut self, Layout { id, header, .. }: &Layout) -> Result<()> {
         let find = |names: &[&str]| header.iter().position(|name| names.contains(&name.as_str()));
         let value = find(&["value"]).filter(|_| find(&["attribute"]).is_some());
-        (self.weight, self.expires) = (find(&["weight"]), find(&["expires", "expiry"]));
+        (self.weight, self.expires) = (find(&["weight"]), find(&["expires", "expiry", "expires_at"]));
         self.attribute = value.and(find(&["attribute"]));
         let others = (0..header.len())
             .filter(|&at| !header[at].is_empty() && ![Some(*id), self.weight, self.expires].contains(&Some(at)));
         self.values = value.map_or_else(|| others.collect(), |value| vec![value]);
+        let is_used = |at: usize| [Some(*id), self.attribute, value, self.weight, self.expires].contains(&Some(at));
+        if let Some(at) = (0..header.len()).find(|&at| value.is_some() && !header[at].is_empty() && !is_used(at)) {
+            return Err(refuse(format!(
+                "column `{:.64}` would be ignored; name it `weight` or `expires`, or remove it",
+                header[at]
+            )));
+        }
         if self.values.is_empty() {
             return Err(refuse(
                 "profiles need a header: the ID's column, and then one for each attribute, or `attribute` and `value`",
@@ -53,6 +63,9 @@ impl TagReader {
         found: &mut Vec<StoredTag>,
     ) -> Result<std::result::Result<(), String>> {
         found.clear();
+        if row.cells().skip(header.len()).any(|cell| !cell.is_empty()) {
+            return Ok(Err("it has more cells than the header; put `|` between several values".into()));
+        }
         let optional = |column: Option<usize>| column.and_then(|at| row.cell(at)).filter(|cell| !cell.is_empty());
         let Some(weight) = optional(self.weight).map_or(Some(WHOLE_WEIGHT), weight) else {
             return Ok(Err("its weight is not a number from 0 to 1".into()));
@@ -61,6 +74,9 @@ impl TagReader {
             Ok(until) => until,
             Err(cause) => return Ok(Err(format!("its expiry: {cause}"))),
         };
+        if until <= *self.now.get_or_insert_with(|| SystemTime::now().into()) {
+            return Ok(Ok(()));
+        }
         for column in (0..self.values.len()).map(|at| self.values[at]).collect::<smallvec::SmallVec<[_; 16]>>() {
             let attribute = self.attribute.map_or(Some(header[column].as_str()), |at| row.cell(at));
             let Some((attribute, cell)) = attribute.filter(|name| !name.is_empty()).zip(row.cell(column)) else {

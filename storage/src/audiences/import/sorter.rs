@@ -1,29 +1,30 @@
-//! Sorts any number of records into a dictionary in bounded memory, through sorted runs on disk.
+//! Sorts any number of records into a dictionary, in bounded memory and linear time.
+//!
+//! Keys are evenly spread, so records are dealt into piles by key. Piles go to disk unsorted when memory is full, and
+//! each is sorted once, at the end.
 
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 
 use adshard_engine::audience::{MAX_TAGS_PER_USER, StoredTag};
 use adshard_engine::device::UserKey;
-use adshard_engine::dictionary::{Dictionary, DictionaryWriter, merge};
+use adshard_engine::time::Second;
+use bytemuck::{Pod, Zeroable};
 
-use super::super::Audiences;
-use super::super::file::{DictionaryFile, Tags};
+use super::super::file::{DictionaryFile, Tags, Writer};
+use super::super::{Audiences, Scratch};
 use crate::error::{About, Result};
-use crate::mapping;
 
-/// Records are dealt into this many piles by key, each of which is then sorted within the cache.
-const PILES: usize = 1024;
-const RUN_BYTES: usize = 384 << 20;
+const PILE_BITS: u32 = 10;
+const HELD_BYTES: usize = 256 << 20;
 /// A pile grows by this much, so nothing is copied or left half empty.
 const CHUNK_BYTES: usize = 4096;
 
 /// They sort by key first.
-pub(super) trait Record: Copy + Ord {
+pub(super) trait Record: Pod + Ord {
     fn key(&self) -> UserKey;
     /// Of one key's records.
     fn write(records: &[Self], payload: &mut Vec<u8>);
-    /// Of one key's payloads in several runs.
-    fn join<'p>(payloads: impl Iterator<Item = &'p [u8]>, payload: &mut Vec<u8>);
 }
 
 /// A member of the file's one list.
@@ -35,82 +36,132 @@ impl Record for UserKey {
     fn write(_: &[UserKey], payload: &mut Vec<u8>) {
         payload.push(0);
     }
+}
 
-    fn join<'p>(_: impl Iterator<Item = &'p [u8]>, payload: &mut Vec<u8>) {
-        payload.push(0);
+/// Big-endian, so that a user's tags sort by number, weight and expiry.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct TagRecord(UserKey, [u8; 4], u8, [u8; 4]);
+
+impl TagRecord {
+    pub(super) fn new(key: UserKey, tag: StoredTag) -> TagRecord {
+        TagRecord(key, tag.number.to_be_bytes(), tag.weight, tag.until.0.to_be_bytes())
     }
 }
 
-impl Record for (UserKey, StoredTag) {
+impl Record for TagRecord {
     fn key(&self) -> UserKey {
         self.0
     }
 
-    fn write(records: &[Self], payload: &mut Vec<u8>) {
-        write_tags(records.iter().map(|record| record.1).collect(), payload);
+    /// Of a tag that is given twice, the lighter is kept only if it lasts longer.
+    fn write(records: &[TagRecord], payload: &mut Vec<u8>) {
+        let tag = |&TagRecord(_, number, weight, until): &TagRecord| StoredTag {
+            number: u32::from_be_bytes(number),
+            weight,
+            until: Second(u32::from_be_bytes(until)),
+        };
+        let mut tags: smallvec::SmallVec<[StoredTag; 32]> = records.iter().rev().map(tag).collect();
+        tags.dedup_by(|lighter, kept| lighter.number == kept.number && lighter.until <= kept.until);
+        tags.sort_by_key(|tag| std::cmp::Reverse(tag.weight));
+        tags.iter().take(MAX_TAGS_PER_USER).for_each(|tag| tag.write(payload));
     }
-
-    fn join<'p>(payloads: impl Iterator<Item = &'p [u8]>, payload: &mut Vec<u8>) {
-        write_tags(payloads.flat_map(StoredTag::read_all).collect(), payload);
-    }
-}
-
-/// A tag that is given twice keeps its greater weight.
-fn write_tags(mut tags: smallvec::SmallVec<[StoredTag; 32]>, payload: &mut Vec<u8>) {
-    tags.sort_unstable_by(|a, b| b.cmp(a));
-    tags.dedup_by_key(|tag| tag.number);
-    tags.sort_by_key(|tag| std::cmp::Reverse(tag.weight));
-    tags.iter().take(MAX_TAGS_PER_USER).for_each(|tag| tag.write(payload));
 }
 
 struct Pile<T> {
+    /// Its parts on disk, each as an offset and a count.
+    spilled: Vec<(u64, usize)>,
     full: Vec<Vec<T>>,
     last: Vec<T>,
+}
+
+impl<T: Record> Pile<T> {
+    fn take_held(&mut self, records: &mut Vec<T>) {
+        self.full.drain(..).for_each(|chunk| records.extend(chunk));
+        records.append(&mut self.last);
+    }
 }
 
 pub(super) struct Sorter<'s, T> {
     store: &'s Audiences,
     piles: Vec<Pile<T>>,
+    count: usize,
+    most_held: usize,
     held: usize,
-    run_records: usize,
-    runs: Vec<Dictionary>,
+    scratch: Option<Scratch>,
+}
+
+/// The `bits` of a key that follow those of its pile.
+#[inline]
+fn place(key: UserKey, bits: u32) -> usize {
+    (key.number() >> (96 - PILE_BITS - bits)) as usize & ((1 << bits) - 1)
+}
+
+/// Dealing them again leaves one or two in a place, which is far quicker than comparing them all.
+fn sort<T: Record>(records: &[T], ends: &mut Vec<usize>, sorted: &mut Vec<T>) {
+    let bits = records.len().max(1).ilog2();
+    ends.clear();
+    ends.resize(1 << bits, 0);
+    records.iter().for_each(|record| ends[place(record.key(), bits)] += 1);
+    ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+    sorted.resize(records.len(), T::zeroed());
+    for &record in records {
+        let end = &mut ends[place(record.key(), bits)];
+        sorted[*end] = record;
+        *end += 1;
+    }
+    ends.iter().fold(0, |start, &end| (sorted[start..end].sort_unstable(), end).1);
 }
 
 impl<'s, T: Record> Sorter<'s, T> {
     pub(super) fn new(store: &'s Audiences) -> Sorter<'s, T> {
-        let piles = (0..PILES).map(|_| Pile { full: Vec::new(), last: Vec::new() }).collect();
-        Sorter { store, piles, held: 0, run_records: RUN_BYTES / size_of::<T>(), runs: Vec::new() }
+        let piles =
+            (0..1 << PILE_BITS).map(|_| Pile { spilled: Vec::new(), full: Vec::new(), last: Vec::new() }).collect();
+        Sorter { store, piles, count: 0, most_held: HELD_BYTES / size_of::<T>(), held: 0, scratch: None }
     }
 
     #[inline]
     pub(super) fn push(&mut self, record: T) -> Result<()> {
         let (pile, chunk) =
-            (&mut self.piles[(record.key().number() >> (96 - PILES.ilog2())) as usize], CHUNK_BYTES / size_of::<T>());
+            (&mut self.piles[(record.key().number() >> (96 - PILE_BITS)) as usize], CHUNK_BYTES / size_of::<T>());
         if pile.last.len() == chunk {
             pile.full.push(std::mem::replace(&mut pile.last, Vec::with_capacity(chunk)));
         }
         pile.last.push(record);
-        self.held += 1;
-        if self.held == self.run_records { self.spill() } else { Ok(()) }
+        (self.held, self.count) = (self.held + 1, self.count + 1);
+        if self.held == self.most_held { self.spill() } else { Ok(()) }
     }
 
     fn spill(&mut self) -> Result<()> {
-        let (mut writer, store) = (DictionaryWriter::new(self.store.scratch()?, 0), self.store);
-        let run =
-            self.drain(&mut writer).and_then(|()| mapping::map(&writer.finish()?.file)).about(store.folder.path())?;
-        self.runs.extend(Dictionary::new(run));
+        let scratch = self.scratch.take().map_or_else(|| self.store.scratch(), Ok)?;
+        let (scratch, mut records) = (self.scratch.insert(scratch), Vec::new());
+        for pile in &mut self.piles {
+            records.clear();
+            pile.take_held(&mut records);
+            // Only one ID in very many rows makes a pile this large.
+            if records.len() > (2 * self.held) >> PILE_BITS {
+                records.sort_unstable();
+                records.dedup();
+            }
+            pile.spilled.push((scratch.size(), records.len()));
+            scratch.write_all(bytemuck::cast_slice(&records)).about(self.store.folder.path())?;
+        }
+        self.held = 0;
         Ok(())
     }
 
-    fn drain(&mut self, writer: &mut DictionaryWriter<impl io::Write>) -> io::Result<()> {
-        let (mut records, mut payload) = (Vec::new(), Vec::new());
-        self.held = 0;
+    fn drain(&mut self, writer: &mut Writer<'_>) -> io::Result<()> {
+        let (mut records, mut ends, mut sorted, mut payload) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for pile in &mut self.piles {
             records.clear();
-            pile.full.drain(..).for_each(|chunk| records.extend(chunk));
-            records.append(&mut pile.last);
-            records.sort_unstable();
-            for same in records.chunk_by(|a, b| a.key() == b.key()) {
+            pile.take_held(&mut records);
+            for (&(offset, count), scratch) in pile.spilled.iter().zip(self.scratch.iter().cycle()) {
+                let start = records.len();
+                records.resize(start + count, T::zeroed());
+                scratch.file.read_exact_at(bytemuck::cast_slice_mut(&mut records[start..]), offset)?;
+            }
+            sort(&records, &mut ends, &mut sorted);
+            for same in sorted.chunk_by(|a, b| a.key() == b.key()) {
                 payload.clear();
                 T::write(same, &mut payload);
                 writer.push(same[0].key(), &payload)?;
@@ -120,25 +171,15 @@ impl<'s, T: Record> Sorter<'s, T> {
     }
 
     pub(super) fn finish(mut self, tags: &Tags) -> Result<DictionaryFile> {
-        let (folder, number) = (&self.store.folder, self.store.next_version().0);
-        if self.runs.is_empty() {
-            return DictionaryFile::write(folder, number, self.held as u64, tags, |writer| self.drain(writer));
-        }
-        self.spill()?;
-        let mut payload = Vec::new();
-        DictionaryFile::write(folder, number, self.runs.iter().map(Dictionary::count).sum(), tags, |writer| {
-            merge(self.runs.iter().map(Dictionary::iter), |key, found| {
-                payload.clear();
-                T::join(found.iter().map(|&(_, payload)| payload), &mut payload);
-                writer.push(key, &payload)
-            })
+        let store = self.store;
+        DictionaryFile::write(&store.folder, store.next_version().0, self.count as u64, tags, |writer| {
+            self.drain(writer)
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use adshard_engine::time::Second;
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
 
@@ -146,21 +187,21 @@ mod tests {
     use crate::DataFolder;
 
     #[test]
-    fn sorting_through_runs_gives_what_sorting_in_memory_does() {
+    fn sorting_through_the_disk_gives_what_sorting_in_memory_does() {
         let directory = tempfile::tempdir().unwrap();
         let store = Audiences::open(&DataFolder::at(directory.path())).unwrap();
-        let [whole, in_runs] = [usize::MAX, 777].map(|run_records| {
-            let (mut sorter, mut rng) = (Sorter { run_records, ..Sorter::new(&store) }, StdRng::seed_from_u64(1));
+        let [whole, spilled] = [usize::MAX, 777].map(|most_held| {
+            let (mut sorter, mut rng) = (Sorter { most_held, ..Sorter::new(&store) }, StdRng::seed_from_u64(1));
             for _ in 0..20_000 {
                 let tag = StoredTag {
                     number: rng.random_range(0..40),
                     weight: rng.random_range(1..=100),
                     until: Second::NEVER,
                 };
-                sorter.push((UserKey([rng.random(); 12]), tag)).unwrap();
+                sorter.push(TagRecord::new(UserKey([rng.random(); 12]), tag)).unwrap();
             }
             sorter.finish(&Vec::new()).unwrap().dictionary
         });
-        assert!(whole.count() == 256 && whole.iter().eq(in_runs.iter()));
+        assert!(whole.count() == 256 && whole.iter().eq(spilled.iter()));
     }
 }

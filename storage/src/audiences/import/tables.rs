@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-use calamine::{DataRef, Reader, Xlsx};
+use calamine::{DataRef, Reader, Sheet, SheetType, SheetVisible, Xlsx};
 use csv_core::ReadRecordResult;
 
+use super::ids::looks_like_id;
 use super::{Progress, refuse};
 use crate::error::{Result, StorageError};
 use crate::text;
@@ -105,7 +106,12 @@ pub(super) fn read(mut file: &File, progress: &Progress, sink: &mut impl Sink) -
         };
     }
     let is_hidden = |name: &str| {
-        name.ends_with('/') || name.split('/').any(|part| part.starts_with('.') && part != "." || part == "__MACOSX")
+        name.ends_with('/')
+            || name.split('/').any(|part| {
+                part.starts_with('.') && part != "."
+                    || part == "__MACOSX"
+                    || part.to_ascii_lowercase().starts_with("readme")
+            })
     };
     let names = archive
         .file_names()
@@ -122,7 +128,8 @@ pub(super) fn read(mut file: &File, progress: &Progress, sink: &mut impl Sink) -
 
 fn read_workbook(file: impl Read + Seek, sink: &mut impl Sink) -> Result<()> {
     let (mut workbook, mut row) = (Xlsx::new(file).map_err(unreadable)?, Row::default());
-    let names = workbook.sheet_names();
+    let is_shown = |sheet: &&Sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible;
+    let names = Vec::from_iter(workbook.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()));
     for name in &names {
         sink.begin((names.len() > 1).then(|| name.clone()));
         let mut cells = workbook.worksheet_cells_reader(name).map_err(unreadable)?;
@@ -175,6 +182,9 @@ fn read_text(mut input: impl BufRead, name: Option<String>, sink: &mut impl Sink
     };
     let (mut text, mut start) = (text::decoded(unpacked).take(MAX_TEXT_BYTES), Vec::new());
     (&mut text).take(MAX_ROW_BYTES as u64).read_to_end(&mut start).map_err(unreadable)?;
+    if start.get(257..262) == Some(b"ustar") {
+        return Err(refuse("it is a tar archive; unpack it"));
+    }
     sink.begin(name);
     read_rows(BufReader::with_capacity(BUFFER_BYTES, start.chain(&mut text)), separator(&start), sink)?;
     if text.limit() == 0 {
@@ -184,7 +194,7 @@ fn read_text(mut input: impl BufRead, name: Option<String>, sink: &mut impl Sink
     }
 }
 
-/// The one that most lines have equally many of. `None` if there is one column.
+/// The one that most lines have equally many of. A comma may be a decimal one. `None` if there is one column.
 fn separator(start: &[u8]) -> Option<u8> {
     let lines = start.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.trim_ascii().is_empty());
     let lines = Vec::from_iter(lines.take(SAMPLED_LINES));
@@ -196,7 +206,7 @@ fn separator(start: &[u8]) -> Option<u8> {
         counts.sort_unstable();
         counts
             .chunk_by(|a, b| a == b)
-            .map(|same| (same.len(), same[0]))
+            .map(|same| (same.len(), b";\t".contains(&separator), same[0]))
             .max()
             .filter(|_| counts.len() * 2 >= lines.len())
     };
@@ -234,10 +244,22 @@ fn read_rows(mut input: impl BufRead, separator: Option<u8>, sink: &mut impl Sin
         if used == 0 {
             row.clear(line);
             last = read_record(&mut input, &mut parser, &mut row)?;
+            if row.cells().any(|cell| has_rows(cell, separator)) {
+                return Err(refuse(format!(
+                    "line {line} opens a quote that takes in the rows after it; close it or remove it"
+                )));
+            }
             line += 1 + row.bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
             (!row.is_blank()).then(|| sink.row(&row)).transpose()?;
         }
     }
+}
+
+/// Whether the further lines of a quoted cell are rows of the table.
+fn has_rows(cell: &str, separator: Option<u8>) -> bool {
+    let (lines, parts) = (cell.lines().skip(1), |c: char| Some(c) == separator.map(char::from));
+    lines.clone().flat_map(|line| line.split(parts)).any(|part| looks_like_id(part.trim()))
+        || lines.clone().count() > 1 && lines.into_iter().all(|line| separator.is_none() || line.contains(parts))
 }
 
 /// Returns the byte that ended it.

@@ -6,6 +6,8 @@ use std::time::SystemTime;
 use adshard_engine::audience::algebra::{Numbered, Operand, Operation};
 use adshard_engine::audience::{Forms, Library, lookalike};
 use adshard_engine::device::UserKey;
+use adshard_engine::notes::{Note, Subject};
+use adshard_engine::time::Second;
 use adshard_storage::audiences::Kind;
 use adshard_storage::audiences::import::ImportReport;
 use anyhow::{Result, ensure};
@@ -34,6 +36,7 @@ impl Inputs {
     async fn gather(control: &Control, ids: &[String]) -> Result<Inputs> {
         ensure!((1..=MAX_OPERANDS).contains(&ids.len()), Mistake::new(format!("name 1 to {MAX_OPERANDS} lists")));
         let mut inputs = Inputs { library: control.keeper.store.library(), singles: Vec::new(), owner: None };
+        let notes = control.fleet.singles().await?;
         for id in ids {
             let Status { id, kind, state, owner, .. } = status(control, id)?;
             ensure!(
@@ -48,7 +51,14 @@ impl Inputs {
                 );
             }
             let version = inputs.library.lists.get(&id).map(|list| list.version).unwrap_or_default();
-            let singles = control.fleet.singles(&id, version).await?;
+            let member = |note: Note<'_>| match note.subject {
+                Subject::Member { list, is_in, after } if list == id && after >= version => Some(is_in),
+                _ => None,
+            };
+            let singles = notes
+                .iter()
+                .filter_map(|(key, notes)| Some((*key, Note::read_all(notes, Second(0)).find_map(member)?)))
+                .collect();
             inputs.singles.push((id, singles));
         }
         Ok(inputs)
@@ -100,14 +110,14 @@ pub(super) async fn derive(
         let keeper = control.keeper.clone();
         let derive = move || {
             let operands = inputs.operands();
-            let (file, forms) = match recipe {
+            let (file, forms): (_, Vec<_>) = match recipe {
                 Recipe::Operation(operation) => {
                     let numbered = Numbered::new(&operands, operation).map_err(Mistake::new)?;
                     let devices = numbered.apply(operation);
                     let file = keeper
                         .store
                         .write(devices.len(), |writer| numbered.keys(&devices, |key| writer.push(key, &[0])))?;
-                    (file, operands.iter().map(Operand::forms).fold(Forms::default(), Forms::with))
+                    (file, operands.iter().map(|operand| (operand.forms(), operand.main_forms())).collect())
                 }
                 Recipe::Lookalikes(size) => {
                     ensure!(
@@ -119,16 +129,20 @@ pub(super) async fn derive(
                         .map_err(Mistake::new)?;
                     let forms = profiles
                         .iter()
-                        .map(|profiles| profiles.forms)
-                        .filter(|forms| forms.compares_with(operands[0].forms()));
+                        .map(|profiles| (profiles.forms, profiles.main_forms))
+                        .filter(|(_, main)| main.compares_with(operands[0].main_forms()));
                     let file = keeper
                         .store
                         .write(keys.len() as u64, |writer| keys.iter().try_for_each(|&key| writer.push(key, &[0])))?;
-                    (file, forms.fold(Forms::default(), Forms::with))
+                    (file, forms.collect())
                 }
             };
-            let report = ImportReport { rows: file.count(), ids: file.count(), forms, ..ImportReport::default() };
-            change.replace(file, report)
+            let (forms, main_forms) = forms
+                .into_iter()
+                .fold((Forms::default(), Forms::default()), |all, one| (all.0.with(one.0), all.1.with(one.1)));
+            let report =
+                ImportReport { rows: file.count(), ids: file.count(), forms, main_forms, ..ImportReport::default() };
+            change.replace(Some(file), report)
         };
         spare_time::run(derive).await??;
         served(&control, &id).await

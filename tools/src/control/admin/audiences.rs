@@ -1,6 +1,5 @@
 //! Uploading, refreshing and deleting lists, and adding and removing single IDs.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +9,7 @@ use adshard_engine::time::Second;
 use adshard_engine::{catalog, fold};
 use adshard_shards::state::Change;
 use adshard_storage::audiences::Kind;
+use adshard_storage::audiences::import::ImportReport;
 use anyhow::{Result, ensure};
 use axum::Json;
 use axum::body::{Body, HttpBody};
@@ -20,6 +20,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::{Document, Params, Refusal, detached, users};
+use crate::audiences::Asked;
 use crate::audiences::sources::Source;
 use crate::audiences::status::Status;
 use crate::control::api::{AudienceQuery, Members, UploadQuery};
@@ -45,7 +46,7 @@ pub(super) fn status(control: &Control, id: &str) -> Result<Status> {
 
 /// Once every shard serves the list as it stands.
 pub(super) async fn served(control: &Control, id: &str) -> Result<Json<Status>, Refusal> {
-    control.switch(|_| ()).await?;
+    control.switch(|_, _| ()).await?;
     Ok(Json(status(control, id)?))
 }
 
@@ -81,14 +82,14 @@ pub(super) async fn upload(
             let broken = || Mistake::new("the upload broke off");
             while let Some(chunk) = runtime.block_on(timeout(SILENCE, chunks.next())).map_err(|_| broken())? {
                 let chunk = chunk.map_err(|_| broken())?;
-                receiving.progress().advance(chunk.len()).map_err(Mistake::new)?;
-                scratch.write_all(&chunk)?;
+                receiving.receive(&chunk, &mut scratch).map_err(Mistake::new)?;
             }
             anyhow::Ok(scratch.file)
         };
-        let (file, report) = change.import(spare_time::run(receive).await??, query.column).await?;
+        let column = query.column.or_else(|| control.keeper.declared().lists.get(&id)?.column.clone());
+        let (file, report) = change.import(spare_time::apart(receive).await??, column).await?;
         tracing::info!("`{id}` is uploaded: {report}");
-        spawn_blocking(move || change.replace(file, report)).await??;
+        spawn_blocking(move || change.replace(Some(file), report)).await??;
         served(&control, &id).await
     })
     .await
@@ -101,7 +102,7 @@ pub(super) async fn refresh(
     let (id, declared) = (status(&control, &id.unwrap_or_default())?.id, control.keeper.declared());
     let list = declared.lists.get(&id).filter(|list| matches!(list.source, Source::File(_) | Source::Url(_)));
     let list = list.ok_or_else(|| Mistake::new(format!("the catalog has no file or URL for `{id}`")))?;
-    control.keeper.load(&id, list).await?.map_err(Refusal::bad_request)?;
+    control.keeper.load(&id, list, Asked::ByOperator).await?.map_err(Refusal::bad_request)?;
     served(&control, &id).await
 }
 
@@ -112,6 +113,16 @@ pub(super) async fn delete(
     let Status { id, kind, .. } = status(&control, &id.unwrap_or_default())?;
     let change = control.keeper.begin(&id, kind);
     spawn_blocking(move || change.delete()).await??;
+    served(&control, &id).await
+}
+
+pub(super) async fn clear(
+    State(control): State<Arc<Control>>,
+    Params(AudienceQuery { id }): Params<AudienceQuery>,
+) -> Result<Json<Status>, Refusal> {
+    let Status { id, kind, .. } = status(&control, &id.unwrap_or_default())?;
+    let change = control.keeper.begin(&id, kind);
+    spawn_blocking(move || change.replace(None, ImportReport::default())).await??;
     served(&control, &id).await
 }
 
@@ -130,6 +141,8 @@ pub(super) async fn members(
             changes.push((users::user(&control, device)?, Change::Notes(note.clone())));
         }
     }
-    control.fleet.change(changes).await?;
+    let outcome = control.fleet.change(changes).await;
+    control.singles_changed.notify_one();
+    outcome?;
     Ok(Json(status(&control, &list)?))
 }

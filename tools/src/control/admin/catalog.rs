@@ -41,17 +41,17 @@ pub(super) async fn publish(
         })
         .await??;
         let mut published = Published { version: None, faults: checked.faults, audiences: Vec::new() };
-        let Some(Staged { live, declared }) = checked.value else {
+        let Some(Staged { live, declared, geo }) = checked.value else {
             return Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(published)));
         };
         let (version, snapshot) = (*published.version.insert(live.version), live.snapshot.clone());
-        control.switch(|old| *old = Live { is_ready: old.is_ready, ..live }).await?;
+        control.switch(|old, extras| (*old, extras.geo) = (Live { is_ready: old.is_ready, ..live }, geo)).await?;
         tracing::info!("serving catalog version {version}");
         let loads = control.declare(declared).await?;
         drop(turn);
         let _still_loading = timeout(LIST_PATIENCE, control.keeper.settled(&loads)).await;
         let (mut audiences, declared) = (control.keeper.statuses(snapshot.root(), None), control.keeper.declared());
-        control.switch(|_| ()).await?;
+        control.switch(|_, _| ()).await?;
         audiences.retain(|list| {
             declared.lists.contains_key(&list.id) && (list.state != status::Standing::Ready || list.note().is_some())
         });

@@ -55,6 +55,7 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
         .route(api::UPLOAD, post(audiences::upload))
         .route(api::REFRESH, post(audiences::refresh))
         .route(api::DELETE, post(audiences::delete))
+        .route(api::CLEAR, post(audiences::clear))
         .route(api::MEMBERS, post(audiences::members))
         .route(api::DERIVE, post(algebra::derive))
         .route(api::OVERLAP, post(algebra::overlap))

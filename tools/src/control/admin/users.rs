@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use adshard_engine::audience::{Forms, Library, WHOLE_WEIGHT, weight};
+use adshard_engine::audience::{Forms, Library, Version, WHOLE_WEIGHT, weight};
 use adshard_engine::device::{DeviceId, MAX_DEVICE_ID_BYTES, User, UserKey};
-use adshard_engine::identity::LinkReport;
-use adshard_engine::notes::{Note, Subject};
+use adshard_engine::identity::{Identity, LinkReport};
+use adshard_engine::notes::{MAX_BYTES_PER_USER, NoRoom, Note, Subject};
 use adshard_engine::time::Second;
 use adshard_engine::{catalog, fold};
 use adshard_shards::state::{Change, Known};
@@ -58,6 +58,9 @@ pub(super) async fn set_notes(
             Note { subject: Subject::BuyerId { dsp: &fold(dsp), id: id.as_deref().unwrap_or_default() }, until }
                 .write(&mut notes);
         }
+        if notes.len() > MAX_BYTES_PER_USER {
+            return Err(Mistake::new(NoRoom::ForUser));
+        }
         Ok::<_, Mistake>((user(&control, id)?, Change::Notes(notes)))
     };
     control.fleet.change(users.iter().map(change).collect::<Result<_, _>>()?).await?;
@@ -68,22 +71,39 @@ pub(super) async fn link(State(control): State<Arc<Control>>) -> Result<Json<Lin
     Ok(Json(upkeep::link(&control).await?))
 }
 
-/// The keys of the ID in every form, and the users who are linked to it.
-fn identify(control: &Control, library: &Library, written: &str) -> Result<(User, Vec<UserKey>, Vec<User>), Mistake> {
-    let user = user(control, written)?;
-    let mut keys = vec![user.key];
-    Forms { raw: true, md5: true, sha256: true }.digest_keys(written, control.fleet.salt(), |key| keys.push(key));
-    Ok((user, keys, library.links.iter().flat_map(|links| links.of(&user.key, Second(0))).collect()))
+/// The ID in every form, and then those that are linked to it.
+fn identify(control: &Control, library: &Library, written: &str) -> Result<Vec<Identity>, Mistake> {
+    let mut own = Identity { user: user(control, written)?, digests: Default::default() };
+    Forms { raw: true, md5: true, sha256: true }
+        .digest_keys(written, control.fleet.salt(), |key| own.digests.push(key));
+    let key = own.user.key;
+    Ok([own].into_iter().chain(library.links.iter().flat_map(|links| links.of(&key, Second(0)))).collect())
 }
 
 pub(super) async fn export(
     State(control): State<Arc<Control>>,
     Document(Person { id }): Document<Person>,
 ) -> Result<Json<Value>, Refusal> {
-    let (library, now) = (control.keeper.store.library(), SystemTime::now().into());
-    let (user, keys, linked) = identify(&control, &library, &id)?;
-    let Known { record, notes, touches } = control.fleet.inspect(Some(user)).await?.0.unwrap_or_default();
+    let (library, mut devices) = (control.keeper.store.library(), Vec::new());
+    let identities = identify(&control, &library, &id)?;
+    for identity in &identities {
+        devices.push(device(
+            &library,
+            identity,
+            control.fleet.inspect(Some(identity.user)).await?.0.unwrap_or_default(),
+        ));
+    }
     control.fleet.flush_log().await?;
+    let keys = Vec::from_iter(identities.iter().map(|identity| identity.user.key));
+    let (events, decisions) = spare_time::run(move || lines::of_user(&control.folder, &keys)).await??;
+    let mut all = devices.remove(0);
+    (all["id"], all["linked"], all["events"], all["decisions"]) =
+        (id.into(), devices.into(), json!(events), decisions.into());
+    Ok(Json(all))
+}
+
+fn device(library: &Library, identity: &Identity, Known { record, notes, touches }: Known) -> Value {
+    let (keys, now) = (Vec::from_iter(identity.keys()), SystemTime::now().into());
     let time = |until: Second| (until != Second::NEVER).then(|| until.timestamp().to_string());
     let tag = |source: &str, attribute: &str, value: &str, weight: u8, until| json!({ "attribute": attribute, "value": value, "weight": f64::from(weight) / 100.0, "until": time(until), "source": source });
     let (mut tags, mut singles, mut buyer_ids) = (Vec::new(), Vec::new(), Vec::new());
@@ -104,48 +124,43 @@ pub(super) async fn export(
             Subject::BuyerId { dsp, id } => buyer_ids.push(json!({ "dsp": dsp, "id": id, "until": time(until) })),
         }
     }
-    let folder = control.folder.clone();
-    let (events, decisions) = spare_time::run(move || lines::of_user(&folder, user.key)).await??;
-    Ok(Json(json!({
-        "id": id,
-        "key": user.key.to_string(),
+    json!({
+        "key": identity.user.key.to_string(),
         "lists": Vec::from_iter(library.lists_with(&keys)),
         "single_changes": singles,
         "tags": tags,
         "buyer_ids": buyer_ids,
-        "linked_keys": Vec::from_iter(linked.iter().map(|other| other.key.to_string())),
         "frequency_counts": Vec::from_iter(record.counts().map(|(count, until)| json!({ "count": count, "until": time(until) }))),
         "touches": Vec::from_iter(touches.iter().map(|(kind, campaign, until)| json!({ "kind": kind.as_touch(), "campaign": campaign, "until": time(*until) }))),
-        "events": events,
-        "decisions": decisions,
-    })))
+    })
 }
 
-/// The log goes first, so that no later run links the user again from it.
 pub(super) async fn erase(
     State(control): State<Arc<Control>>,
     Document(Person { id }): Document<Person>,
 ) -> Result<Json<Erased>, Refusal> {
-    let library = control.keeper.store.library();
-    let (user, mut keys, linked) = identify(&control, &library, &id)?;
-    let users = Vec::from_iter(linked.iter().copied().chain([user]));
-    keys.extend(linked.iter().map(|other| other.key));
-    let profiles =
-        library.profiles.iter().filter(|(_, profiles)| keys.iter().any(|key| profiles.dictionary.get(key).is_some()));
-    let sources = library.lists_with(&keys).chain(profiles.map(|(id, _)| id.as_str())).map(String::from).collect();
-    drop(library);
+    user(&control, &id)?;
     detached(async move {
-        control.fleet.change(users.iter().map(|&user| (user, Change::Erase)).collect()).await?;
+        // An import that is under way may have the user, and the log may have IDs that are not linked yet.
+        control.keeper.settled(&(Version(0)..control.keeper.store.next_version())).await;
+        upkeep::link(&control).await?;
+        let library = control.keeper.store.library();
+        let identities = identify(&control, &library, &id)?;
+        let (keys, linked_ids): (Vec<UserKey>, _) =
+            (identities.iter().flat_map(Identity::keys).collect(), identities.len() - 1);
+        let profiles = library
+            .profiles
+            .iter()
+            .filter(|(_, profiles)| keys.iter().any(|key| profiles.dictionary.get(key).is_some()));
+        let sources = library.lists_with(&keys).chain(profiles.map(|(id, _)| id.as_str())).map(String::from).collect();
+        control.fleet.change(identities.iter().map(|identity| (identity.user, Change::Erase)).collect()).await?;
         control.fleet.flush_log().await?;
         let owned = control.clone();
-        spare_time::run(move || {
-            Log::of(&owned.folder)
-                .erase(&Vec::from_iter(users.iter().map(|user| user.key)))
-                .and_then(|()| owned.keeper.store.erase(&keys))
-        })
-        .await??;
-        control.switch(|_| ()).await?;
-        Ok(Json(Erased { linked_ids: linked.len(), sources }))
+        // The log goes first, so that no later run links the user again from it.
+        spare_time::run(move || Log::of(&owned.folder).erase(&keys).and_then(|()| owned.keeper.store.erase(&keys)))
+            .await??;
+        upkeep::share_singles(&control).await?;
+        Ok(Json(Erased { linked_ids, sources }))
     })
     .await
 }
