@@ -6,7 +6,7 @@ use std::io::{Cursor, Write};
 use adshard_engine::device::{DeviceId, Salt, UserKey};
 use adshard_engine::time::Second;
 use adshard_storage::DataFolder;
-use adshard_storage::audiences::import::{Import, ImportReport, Progress};
+use adshard_storage::audiences::import::{Import, ImportReport, Input, Progress};
 use adshard_storage::audiences::{Audiences, Kind, Load, Record};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -39,7 +39,7 @@ impl Store {
         let (mut scratch, version) = (self.0.scratch().unwrap(), self.0.next_version());
         scratch.write_all(bytes).unwrap();
         let import = Import { kind, column, salt: &SALT, progress: &Progress::default() };
-        let (file, report) = self.0.import(&scratch.file, import).map_err(|error| error.to_string())?;
+        let (file, report) = self.0.import(Input::File(scratch.file), import).map_err(|error| error.to_string())?;
         let record =
             Record { kind, version, report: Some(report.clone()), confirmed: Second(0), source: None, owner: None };
         assert!(self.0.commit(id, record, Some(file)).unwrap());

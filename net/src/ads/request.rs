@@ -50,20 +50,22 @@ pub(super) type Read<T = ()> = Result<T, BadRequest>;
 /// Unknown keys are ignored, and `null` stands for absent.
 pub fn read_request(body: &[u8]) -> Read<AdRequest<'_>> {
     let mut request = AdRequest::default();
-    read_routed::<Infallible>(body, &mut request, |_| Ok(())).map_err(|Unread::Bad(error)| error)?;
+    read_routed::<Infallible>(body, &mut request, |_| Ok(()), || ()).map_err(|Unread::Bad(error)| error)?;
     Ok(request)
 }
 
 /// Fills an empty `request`, which is too large to be moved for nothing. Calls `on_device` as soon as a usable
-/// device ID has been read; an error from that ends the reading.
+/// device ID has been read; an error from that ends the reading. Calls `midway` about halfway, for prefetching.
 pub fn read_routed<'a, R>(
     body: &'a [u8],
     request: &mut AdRequest<'a>,
     on_device: impl FnOnce(DeviceId<'_>) -> Result<(), R>,
+    midway: impl FnOnce(),
 ) -> Result<(), Unread<R>> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let mut json = JsonReader::new(str::from_utf8(body).map_err(|_| BadRequest::Encoding)?);
     let (mut on_device, mut has_slots, mut degrees) = (Some(on_device), false, [None; 2]);
+    let mut midway = Some(midway);
     object::<Unread<R>>(&mut json, "the request must be a JSON object", |json, key| match &*key {
         "device" => object(json, "`device` must be an object, such as {\"id\": \"…\"}", |json, key| match &*key {
             "id" => {
@@ -76,15 +78,17 @@ pub fn read_routed<'a, R>(
         "privacy" => {
             Ok(object(json, "`privacy` must be an object", |json, key| person::privacy_member(json, &key, request))?)
         }
-        "attributes" => {
-            Ok(object(json, "`attributes` must be an object", |json, name| attribute(json, name, request))?)
-        }
+        "attributes" => Ok(object(json, "`attributes` must be an object", |json, name| {
+            midway.take_if(|_| json.position() * 2 > body.len()).into_iter().for_each(|midway| midway());
+            attribute(json, name, request)
+        })?),
         "slots" => {
             has_slots = true;
             Ok(slots(json, request)?)
         }
         _ => Ok(json.skip()?),
     })?;
+    midway.into_iter().for_each(|midway| midway());
     json.finish()?;
     // A device that has no position often says 0, 0.
     request.device.position =

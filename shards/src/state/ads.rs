@@ -1,9 +1,10 @@
 //! Takes an ad request through the engine, and logs it.
 
+use std::cell::Cell;
 use std::net::{IpAddr, SocketAddr};
 
 use adshard_engine::decision::Circumstances;
-use adshard_engine::device::User;
+use adshard_engine::device::{DeviceId, User};
 use adshard_engine::enrich::Sources;
 use adshard_engine::event::{AdId, Claims, EventKind, Purpose};
 use adshard_engine::log::{LogEntry, LoggedDecision};
@@ -55,15 +56,18 @@ impl State {
         now: Second,
     ) -> Result<Answer, Elsewhere> {
         let live = self.live.clone();
-        let (mut request, mut user) = (AdRequest::default(), None);
+        let (mut request, user) = (AdRequest::default(), Cell::new(None));
         request.client = Some(client);
-        let read = ads::read_routed(body, &mut request, |device| {
-            let user = *user.insert(device.user(&self.setup.secrets.salt));
-            self.expect_owned(user.partition)?;
-            self.counts.users.prefetch_place(user);
-            live.knowledge.prefetch(&user.key);
+        let on_device = |device: DeviceId<'_>| {
+            let found = device.user(&self.setup.secrets.salt);
+            self.expect_owned(found.partition)?;
+            self.counts.users.prefetch_place(found);
+            live.knowledge.prefetch(&found.key);
+            user.set(Some(found));
             Ok(())
-        });
+        };
+        let midway = || user.get().iter().for_each(|user: &User| live.knowledge.prefetch_further(&user.key));
+        let (read, user) = (ads::read_routed(body, &mut request, on_device, midway), user.get());
         match read {
             Ok(()) => Ok(Answer::Now(self.decide(&live, &mut request, user, local_ip, now))),
             Err(Unread::Bad(error)) => Ok(Answer::bad_request(&error.to_string())),
@@ -80,7 +84,6 @@ impl State {
         now: Second,
     ) -> Reply {
         let (snapshot, knowledge) = (&*live.snapshot, &*live.knowledge);
-        user.inspect(|user| knowledge.prefetch_further(&user.key));
         let (root, at) = (snapshot.root(), snapshot.calendar().moment(now));
         let capped = user.filter(|_| root.has_caps).inspect(|&user| self.counts.users.prefetch_record(user));
         self.tally.prepare(at, snapshot, &mut self.batches);

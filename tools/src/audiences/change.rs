@@ -1,12 +1,11 @@
 //! One change to one list, from when it is asked for until it takes effect or fails.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use adshard_engine::audience::Version;
-use adshard_storage::audiences::import::{Import, ImportReport, Progress};
+use adshard_storage::audiences::import::{Import, ImportReport, Input, Progress};
 use adshard_storage::audiences::{DictionaryFile, Fetched, Kind, Override, Record, Scratch};
 use anyhow::{Result, ensure};
 use tokio::task::spawn_blocking;
@@ -81,17 +80,17 @@ impl Change {
     /// The file is in force only once it has been committed.
     pub(crate) async fn import(
         self: &Arc<Self>,
-        file: File,
+        input: Input,
         column: Option<String>,
     ) -> Result<(DictionaryFile, ImportReport)> {
-        let (change, size) = (self.clone(), file.metadata()?.len());
+        let (change, size) = (self.clone(), input.size()?);
         self.enter(Stage::Waiting);
         let _place = self.keeper.lanes[LANES.partition_point(|&(most, _)| most < size)].acquire().await?;
         self.enter(Stage::Reading);
         let import = move || {
             let Change { keeper, kind, job, .. } = &*change;
             keeper.store.import(
-                &file,
+                input,
                 Import { kind: *kind, column: column.as_deref(), salt: &keeper.salt, progress: &job.progress },
             )
         };

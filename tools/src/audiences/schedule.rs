@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use adshard_engine::audience::Version;
 use adshard_engine::time::Second;
-use adshard_storage::audiences::import::ImportReport;
+use adshard_storage::audiences::import::{ImportReport, Input};
 use adshard_storage::audiences::{Fetched, Override};
 use anyhow::{Result, anyhow, bail};
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -178,7 +178,7 @@ async fn load(change: &Arc<Change>, list: Declared, asked: Asked) -> Result<Opti
         Source::Upload | Source::None => return Err(no_source()),
     };
     let imported = match file {
-        Some(file) => Some(change.import(file, list.column).await?),
+        Some(file) => Some(change.import(Input::File(file), list.column).await?),
         None => None,
     };
     let change = change.clone();

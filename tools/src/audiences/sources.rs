@@ -129,7 +129,9 @@ fn read_geo(path: &Path) -> Result<Geo> {
 /// What is wrong with a file that the catalog names.
 pub(crate) fn probe(catalog_name: &str, file_use: FileUse<'_>, written: &str) -> Result<(), String> {
     let path = beside(catalog_name, written);
-    let import = |kind, column| import::probe(&open(&path)?, kind, column).with_context(|| written.to_owned());
+    let import = |kind, column| {
+        import::probe(import::Input::File(open(&path)?), kind, column).with_context(|| written.to_owned())
+    };
     let outcome = match file_use {
         FileUse::List(column) => import(Kind::List, column),
         FileUse::Profiles(column) => import(Kind::Profiles, column),

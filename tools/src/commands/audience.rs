@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use adshard_engine::audience::algebra::Operation;
 use adshard_storage::DataFolder;
-use adshard_storage::audiences::import::{Import, ImportReport, Progress};
+use adshard_storage::audiences::import::{Import, ImportReport, Input, Progress};
 use adshard_storage::audiences::{Audiences, Kind};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -166,7 +166,7 @@ pub(super) fn run(Args { command, server, format }: Args) -> Result<()> {
 fn check(FileArgs { file, column, profiles }: &FileArgs) -> Result<ImportReport> {
     let (folder, kind) = (tempfile::tempdir()?, if *profiles { Kind::Profiles } else { Kind::List });
     let import = Import { kind, column: column.as_deref(), salt: &offline::SALT, progress: &Progress::default() };
-    Ok(Audiences::open(&DataFolder::at(folder.path()))?.import(&sources::open(file)?, import)?.1)
+    Ok(Audiences::open(&DataFolder::at(folder.path()))?.import(Input::File(sources::open(file)?), import)?.1)
 }
 
 /// Shows how the list is getting on while `call` waits for it, if there is a terminal to show that on.

@@ -89,6 +89,8 @@ fn single_changes_are_durable_and_stand_until_the_next_version() {
 fn a_crash_during_an_import_leaves_one_version_whole() {
     let mut server = start("{id: buyers, source: upload}");
     server.import("buyers", "old");
+    server.folder.write("two.csv", "idfa,gaid\n".to_owned() + &"a,b\n".repeat(4_000_000));
+    server.folder.fails("audience import buyers two.csv --data data", 1, "could be in column");
     server.folder.write("big.txt", String::from_iter((0..400_000).map(|number| format!("device-{number}\n"))));
     let is_writing = |server: &Server| {
         let mut files = std::fs::read_dir(server.folder.path("data/audiences")).unwrap().flatten();

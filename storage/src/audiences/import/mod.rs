@@ -6,7 +6,6 @@ mod profiles;
 mod sorter;
 mod tables;
 
-use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -23,6 +22,8 @@ use layout::{Layout, SAMPLED_ROWS, Unclear};
 use profiles::TagReader;
 use sorter::{Sorter, TagRecord};
 use tables::{Row, Sink};
+
+pub use tables::Input;
 
 const MAX_ROWS: u64 = 2_000_000_000;
 const SHOWN_REJECTS: usize = 20;
@@ -143,7 +144,7 @@ struct Importer<'a, F> {
 
 impl Audiences {
     /// The file is in force only once it has been committed.
-    pub fn import(&self, file: &File, import: Import<'_>) -> Result<(DictionaryFile, ImportReport)> {
+    pub fn import(&self, file: Input, import: Import<'_>) -> Result<(DictionaryFile, ImportReport)> {
         let too_many = || refuse(format!("it has over {MAX_ROWS} rows; split it"));
         let (file, mut report) = if import.kind == Kind::List {
             let mut sorter = Sorter::new(self);
@@ -164,7 +165,7 @@ impl Audiences {
 }
 
 /// Finds what would fail an import, as far as the first rows show that.
-pub fn probe(file: &File, kind: Kind, column: Option<&str>) -> Result<()> {
+pub fn probe(file: Input, kind: Kind, column: Option<&str>) -> Result<()> {
     read(
         file,
         Import { kind, column, salt: &Salt([0; 16]), progress: &Progress::default() },
@@ -176,7 +177,7 @@ pub fn probe(file: &File, kind: Kind, column: Option<&str>) -> Result<()> {
 
 /// `None` if the file has more rows than `most_rows`.
 fn read(
-    file: &File,
+    file: Input,
     import: Import<'_>,
     most_rows: u64,
     keep: impl FnMut(UserKey, &[StoredTag]) -> Result<()>,

@@ -73,27 +73,48 @@ fn unreadable(error: impl std::fmt::Display) -> StorageError {
     refuse(format!("it cannot be read: {error}"))
 }
 
-struct Watched<'p>(&'p File, &'p Progress);
+struct Watched<'p, R>(R, &'p Progress);
 
-impl Read for Watched<'_> {
+impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         self.0.read(bytes).and_then(|count| self.1.advance(count).map(|()| count))
     }
 }
 
-impl Seek for Watched<'_> {
+impl<R: Seek> Seek for Watched<'_, R> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.0.seek(to)
     }
 }
 
-pub(super) fn read(mut file: &File, progress: &Progress, sink: &mut impl Sink) -> Result<()> {
-    file.rewind()
-        .and_then(|()| file.metadata())
-        .map(|metadata| progress.begin(Some(metadata.len())))
-        .map_err(unreadable)?;
-    let mut file = BufReader::with_capacity(BUFFER_BYTES, Watched(file, progress));
-    if !file.fill_buf().map_err(unreadable)?.starts_with(b"PK\x03\x04") {
+pub enum Input {
+    File(File),
+    /// With its size. It must not be a zip or a workbook, which are read from their ends.
+    Stream(Box<dyn Read + Send>, u64),
+}
+
+impl Input {
+    pub fn size(&self) -> io::Result<u64> {
+        match self {
+            Input::File(file) => file.metadata().map(|metadata| metadata.len()),
+            Input::Stream(_, size) => Ok(*size),
+        }
+    }
+
+    pub fn is_zip(start: &[u8]) -> bool {
+        start.starts_with(b"PK\x03\x04")
+    }
+}
+
+pub(super) fn read(input: Input, progress: &Progress, sink: &mut impl Sink) -> Result<()> {
+    progress.begin(input.size().ok());
+    let mut file = match input {
+        Input::Stream(stream, _) => {
+            return read_text(BufReader::with_capacity(BUFFER_BYTES, Watched(stream, progress)), None, sink);
+        }
+        Input::File(file) => BufReader::with_capacity(BUFFER_BYTES, Watched(file, progress)),
+    };
+    if !Input::is_zip(file.rewind().and_then(|()| file.fill_buf()).map_err(unreadable)?) {
         return read_text(file, None, sink);
     }
     let mut archive = zip::ZipArchive::new(file).map_err(unreadable)?;

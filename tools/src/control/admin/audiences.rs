@@ -1,7 +1,7 @@
-//! Uploading, refreshing and deleting lists, and adding and removing single IDs.
+//! Refreshing and deleting lists, and adding and removing single IDs.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use adshard_engine::audience::Version;
 use adshard_engine::notes::{Note, Subject};
@@ -12,22 +12,15 @@ use adshard_storage::audiences::Kind;
 use adshard_storage::audiences::import::ImportReport;
 use anyhow::{Result, ensure};
 use axum::Json;
-use axum::body::{Body, HttpBody};
 use axum::extract::State;
-use futures_util::StreamExt;
-use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 
-use super::{Document, Params, Refusal, detached, users};
+use super::{Document, Params, Refusal, users};
 use crate::audiences::Asked;
 use crate::audiences::sources::Source;
 use crate::audiences::status::Status;
-use crate::control::api::{AudienceQuery, Members, UploadQuery};
+use crate::control::api::{AudienceQuery, Members};
 use crate::control::{Control, Mistake};
-use crate::spare_time;
-
-const SILENCE: Duration = Duration::from_mins(1);
 
 pub(super) async fn list(
     State(control): State<Arc<Control>>,
@@ -64,35 +57,6 @@ pub(super) fn target(control: &Control, id: &str, wanted: Option<Kind>) -> Resul
     let has_room = known.is_some() || control.keeper.store.count() < 3 * catalog::MAX_IMPORTS;
     ensure!(has_room, Mistake::new("there are too many audiences; delete some"));
     Ok((id, known.or(wanted).unwrap_or_default()))
-}
-
-pub(super) async fn upload(
-    State(control): State<Arc<Control>>,
-    Params(query): Params<UploadQuery>,
-    body: Body,
-) -> Result<Json<Status>, Refusal> {
-    let (id, kind) = target(&control, &query.id, query.kind)?;
-    let (change, mut scratch) = (control.keeper.begin(&id, kind), control.keeper.store.scratch()?);
-    change.progress().begin(body.size_hint().exact());
-    detached(async move {
-        let (receiving, mut chunks) = (change.clone(), body.into_data_stream());
-        let runtime = Handle::current();
-        let receive = move || {
-            let _timers = runtime.enter();
-            let broken = || Mistake::new("the upload broke off");
-            while let Some(chunk) = runtime.block_on(timeout(SILENCE, chunks.next())).map_err(|_| broken())? {
-                let chunk = chunk.map_err(|_| broken())?;
-                receiving.receive(&chunk, &mut scratch).map_err(Mistake::new)?;
-            }
-            anyhow::Ok(scratch.file)
-        };
-        let column = query.column.or_else(|| control.keeper.declared().lists.get(&id)?.column.clone());
-        let (file, report) = change.import(spare_time::apart(receive).await??, column).await?;
-        tracing::info!("`{id}` is uploaded: {report}");
-        spawn_blocking(move || change.replace(Some(file), report)).await??;
-        served(&control, &id).await
-    })
-    .await
 }
 
 pub(super) async fn refresh(

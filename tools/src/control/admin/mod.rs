@@ -5,6 +5,7 @@ mod audiences;
 mod catalog;
 mod delivery;
 mod keys;
+mod upload;
 mod users;
 
 use std::sync::Arc;
@@ -52,7 +53,7 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
         .route(api::POSTBACK_URL, post(keys::postback_url))
         .route(api::ROUTING, get(routing))
         .route(api::AUDIENCES, get(audiences::list))
-        .route(api::UPLOAD, post(audiences::upload))
+        .route(api::UPLOAD, post(upload::receive))
         .route(api::REFRESH, post(audiences::refresh))
         .route(api::DELETE, post(audiences::delete))
         .route(api::CLEAR, post(audiences::clear))
