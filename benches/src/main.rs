@@ -8,6 +8,8 @@ mod server;
 mod workload;
 mod wrk;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
@@ -21,6 +23,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     /// [default: all]
     rows: Vec<Row>,
+    /// For the row `auction`: a folder with a built `prebid-server` and its `static` folder
+    #[arg(long, value_name = "DIR")]
+    prebid_server: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
     #[command(subcommand)]
@@ -46,6 +51,8 @@ enum Row {
     Decisions,
     SharedPort,
     Latency,
+    Auction,
+    Faults,
     Scaling,
     Matching,
     Growth,
@@ -73,7 +80,7 @@ enum Child {
 }
 
 fn main() -> Result<()> {
-    let Cli { rows, settings, child } = Cli::parse();
+    let Cli { rows, prebid_server, settings, child } = Cli::parse();
     match child {
         Some(Child::ConstantServer { kind, port }) => return peers::floor::serve(kind, port),
         Some(Child::FillUsers { users }) => return rows::frequency::fill_users(users),
@@ -86,6 +93,11 @@ fn main() -> Result<()> {
             Row::Decisions => rows::serving::decisions,
             Row::SharedPort => rows::serving::shared_port,
             Row::Latency => rows::latency::run,
+            Row::Auction => {
+                rows::auction::cost(settings, prebid_server.as_deref(), &mut results)?;
+                continue;
+            }
+            Row::Faults => rows::auction::faults,
             Row::Scaling => rows::serving::scaling,
             Row::Matching => rows::matching::run,
             Row::Growth => rows::growth::run,

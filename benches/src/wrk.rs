@@ -22,6 +22,7 @@ pub(crate) struct Wrk {
     connections: usize,
     /// Requests that are sent at once on each connection.
     pub depth: usize,
+    bids: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -58,13 +59,18 @@ impl Wrk {
             let owned: Vec<_> = traffic.devices.iter().map(String::as_str).filter(is_owned).collect();
             std::fs::write(folder.path().join(format!("devices-{shard}")), owned.join("\n"))?;
         }
-        Ok(Wrk { folder, cpus, seconds, shards, connections: CONNECTIONS_PER_PORT, depth: 1 })
+        Ok(Wrk { folder, cpus, seconds, shards, connections: CONNECTIONS_PER_PORT, depth: 1, bids: 0 })
     }
 
     /// For GETs of the paths that are set before each round.
     pub(crate) fn for_paths(connections: usize, seconds: u32) -> Result<Wrk> {
         let nothing = Traffic { bodies: Vec::new(), devices: Vec::new() };
         Ok(Wrk { connections, ..Wrk::new(&nothing, 1, Cpus::Load, seconds)? })
+    }
+
+    /// The requests are then OpenRTB, and each reply must have this many bids.
+    pub(crate) fn with_bids(self, bids: usize) -> Wrk {
+        Wrk { bids, ..self }
     }
 
     pub(crate) fn set_paths(&self, paths: &[String]) -> Result<()> {
@@ -79,7 +85,9 @@ impl Wrk {
             command.current_dir(&self.folder).stdout(Stdio::piped()).args(["-t1", "-swrk.lua"]);
             command.args([format!("-c{}", self.connections), format!("-d{}", self.seconds), format!("http://{port}")]);
             command.args(["--", "bodies", &format!("devices-{}", shard % self.shards)]);
-            Ok(command.args([rand::random::<u32>().to_string(), self.depth.to_string()]).spawn()?)
+            Ok(command
+                .args([rand::random::<u32>().to_string(), self.depth.to_string(), self.bids.to_string()])
+                .spawn()?)
         };
         let runs: Vec<_> = ports.iter().enumerate().map(start).collect::<Result<_>>()?;
         let (mut requests, mut bytes, mut per_second) = (0.0, 0.0, 0.0);

@@ -5,6 +5,7 @@
 use bytes::{Buf, BufMut};
 
 use crate::attribution::Attribution;
+use crate::auction::notices::{Delivery, Notices};
 use crate::device::{User, UserKey};
 use crate::event::{AdId, Entry, Event, EventKind, SeenEvents};
 use crate::frequency::{Confirmation, Record, Users};
@@ -21,6 +22,7 @@ pub struct Counts {
     pub users: Users,
     pub attribution: Attribution,
     pub notes: Notes,
+    pub notices: Notices,
     seen: Vec<SeenEvents>,
     record: Record,
     swept_partition: usize,
@@ -31,7 +33,15 @@ impl Default for Counts {
     fn default() -> Counts {
         let seen = (0..PARTITIONS).map(|_| SeenEvents::default()).collect();
         let (users, attribution) = (Users::new(usize::MAX), Attribution::default());
-        Counts { users, attribution, notes: Notes::default(), seen, record: Record::default(), swept_partition: 0 }
+        Counts {
+            users,
+            attribution,
+            notes: Notes::default(),
+            notices: Notices::default(),
+            seen,
+            record: Record::default(),
+            swept_partition: 0,
+        }
     }
 }
 
@@ -47,6 +57,7 @@ impl Counts {
 
     /// Counts an event against its caps, and keeps it for conversions. `None` if there was no room for either.
     pub fn confirm(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
+        self.notices.add(event);
         let is_kept = self.attribution.touch(event);
         let Some(key) = event.user.filter(|_| !event.caps.is_empty()) else {
             return is_kept.then_some(Confirmation::WithinCaps);
@@ -89,7 +100,8 @@ impl Counts {
                 self.attribution.erase(user);
                 self.notes.set(user, &[]);
             }
-            Entry::Tally { .. } | Entry::BudgetHold(_) => {}
+            Entry::Tally { .. } | Entry::BudgetHold(_) | Entry::Notice { delivery: Delivery::Failed, .. } => {}
+            Entry::Notice { ad, .. } => self.notices.remove(ad),
         }
     }
 
@@ -112,6 +124,7 @@ impl Counts {
         seen.write(out);
         self.attribution.drain(partition, now, out);
         self.notes.drain(partition, now, out);
+        self.notices.drain(out);
         self.users.for_each(now, |user, record| {
             out.put_slice(&user.key.0);
             out.put_u16_le(record.as_bytes().len() as u16);
@@ -125,6 +138,7 @@ impl Counts {
         self.seen[partition.index()] = SeenEvents::read(&mut bytes)?;
         self.attribution.restore(partition, &mut bytes)?;
         self.notes.restore(partition, &mut bytes)?;
+        self.notices.restore(&mut bytes)?;
         while !bytes.is_empty() {
             let key = UserKey(bytes.split_off(..UserKey::BYTES)?.try_into().ok()?);
             let length = bytes.try_get_u16_le().ok()?;

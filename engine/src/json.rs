@@ -44,6 +44,16 @@ impl<'a> JsonReader<'a> {
         self.jiter.next_skip()
     }
 
+    /// Passes over the next value, and returns it as it was written.
+    pub fn raw(&mut self) -> JiterResult<&'a str> {
+        let (peek, start) = (self.peek()?, self.position());
+        self.jiter.known_skip(peek).map(|()| self.since(start))
+    }
+
+    pub fn since(&self, start: usize) -> &'a str {
+        &self.text[start..self.position()]
+    }
+
     /// Calls `item` before each item of the array that was peeked at. It must consume the item.
     #[inline]
     pub fn items<E: From<jiter::JiterError>>(

@@ -3,6 +3,7 @@
 //! This crate is synchronous, and is handed its time and randomness. It opens no socket or file, and starts no thread.
 
 pub mod attribution;
+pub mod auction;
 pub mod audience;
 pub mod budget;
 pub mod catalog;
@@ -12,6 +13,7 @@ pub mod device;
 pub mod dictionary;
 pub mod enrich;
 pub mod event;
+pub mod exchange;
 pub mod frequency;
 pub mod identity;
 pub mod index;

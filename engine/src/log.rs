@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::device::{User, UserKey};
 use crate::event::{AdId, Beacon, PackedLabels};
 use crate::identity::Identity;
+use crate::money::Money;
 use crate::reason::Reason;
 use crate::request::{AdRequest, SlotRequest};
 use crate::sample::Sample;
@@ -69,6 +70,32 @@ pub struct LoggedSlot<'a> {
     pub no_fill: Option<Reason>,
     /// Without slot and cohort.
     pub ads: SmallVec<[PackedLabels<'a>; 2]>,
+    /// Best first.
+    pub bids: Vec<LoggedBid<'a>>,
+}
+
+impl LoggedSlot<'_> {
+    /// In the order of its ads.
+    pub fn winning_bids(&self) -> impl Iterator<Item = &LoggedBid<'_>> {
+        self.bids.iter().take_while(|bid| bid.reason.is_none())
+    }
+}
+
+/// A bid, or a placement that gave none. Amounts are in the catalog's currency.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoggedBid<'a> {
+    pub dsp: &'a str,
+    pub placement: &'a str,
+    pub floor: Money,
+    pub floor_source: &'a str,
+    pub creative: &'a str,
+    pub deal: &'a str,
+    /// Its effective CPM, if it is a bid.
+    pub worth: Option<Money>,
+    /// If it won.
+    pub paid: Option<Money>,
+    pub reason: Option<Reason>,
+    pub detail: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -91,7 +118,7 @@ impl<'a> LoggedDecision<'a> {
     pub fn request(&self) -> AdRequest<'a> {
         let mut request = AdRequest::default();
         request.visitor.is_refused = self.is_refused;
-        self.attributes.iter().for_each(|(name, values)| request.add(name, values.iter().cloned()));
+        self.attributes.iter().for_each(|(name, values)| request.add(*name, values.iter().cloned()));
         request.slots.extend(self.slots.iter().map(|slot| SlotRequest { id: slot.id.into(), count: slot.count }));
         request
     }

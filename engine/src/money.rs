@@ -10,10 +10,37 @@ const MAX_WRITTEN_DECIMALS: u32 = 6;
 const MAX_WRITTEN_UNITS: u64 = 1_000_000_000_000_000_000;
 
 /// An amount in billionths, so that a CPM with six decimals is a whole number per impression.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, rkyv::Archive, rkyv::Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    rkyv::Archive,
+    rkyv::Serialize,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Money(u128);
 
 impl Money {
+    pub const ONE: Money = Money(NANOS_PER_UNIT);
+    pub(crate) const DECIMALS: u32 = DECIMALS;
+    /// So that one event's fits in 64 bits.
+    pub const MAX_PRICE: Money = Money(10_000_000_000 * NANOS_PER_UNIT);
+
+    pub(crate) fn decimal(self) -> Decimal {
+        Decimal::try_from_i128_with_scale(self.0.try_into().unwrap_or(i128::MAX), DECIMALS).unwrap_or(Decimal::MAX)
+    }
+
+    /// It must have no more than nine decimals.
+    pub(crate) fn of_decimal(amount: Decimal) -> Money {
+        Money(amount.mantissa().unsigned_abs() * 10_u128.pow(DECIMALS - amount.scale()))
+    }
+
     pub const fn from_nanos(nanos: u128) -> Money {
         Money(nanos)
     }
@@ -24,8 +51,12 @@ impl Money {
 
     /// For amounts that a program has worked out in floating point.
     pub fn parse_rounded(text: &str) -> Result<Money, String> {
-        let rounded = text.parse::<Decimal>().map(|amount| amount.round_dp(MAX_WRITTEN_DECIMALS).to_string());
-        Money::parse(rounded.as_deref().unwrap_or(text))
+        match text.parse::<Decimal>().or_else(|_| Decimal::from_scientific(text)) {
+            Ok(amount) if amount.is_sign_positive() && amount <= MAX_WRITTEN_UNITS.into() => {
+                Ok(Money::of_decimal(amount.round_dp(MAX_WRITTEN_DECIMALS)))
+            }
+            _ => Money::parse(text),
+        }
     }
 
     /// Reads a decimal as it is written in a catalog. The error says how to write it instead.
@@ -46,7 +77,7 @@ impl Money {
         if amount > Decimal::from(MAX_WRITTEN_UNITS) {
             return Err(format!("`{text}` is too large; the most is {MAX_WRITTEN_UNITS}"));
         }
-        Ok(Money(amount.mantissa().unsigned_abs() * 10_u128.pow(DECIMALS - amount.scale())))
+        Ok(Money::of_decimal(amount))
     }
 }
 

@@ -48,6 +48,47 @@ pub enum Reason {
     NoConsent,
     /// It excludes or blocks a list that is not loaded.
     AudienceUnavailable,
+    /// The slot takes no ad of its format, or it lacks a part that is needed.
+    WrongFormat,
+    /// In pixels, or in seconds.
+    WrongSize,
+    /// From here on they are of DSPs, which were not asked.
+    RateLimit,
+    DailyLimit,
+    BreakerOpen,
+    TooManyCalls,
+    /// They were asked, and gave no bid.
+    NoBid,
+    Timeout,
+    ConnectionFailed,
+    HttpError,
+    UnreadableReply,
+    /// Their bids were not let in.
+    InvalidBid,
+    WrongAuction,
+    NoPrice,
+    NoMarkup,
+    UnknownCurrency,
+    UnknownDeal,
+    Unreviewed,
+    BlockedSeat,
+    BlockedCreative,
+    BlockedCategory,
+    BlockedAdvertiser,
+    BlockedApp,
+    BlockedAttribute,
+    /// A download's ad lacks what an app must disclose.
+    Undisclosed,
+    SensitiveWord,
+    /// Of a slot: the request's supply chain has a seller that the site's or app's ads.txt does not list.
+    UnauthorisedSeller,
+}
+
+impl Reason {
+    /// Whether a call that ended so counts against the DSP's breaker.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Reason::Timeout | Reason::ConnectionFailed | Reason::HttpError | Reason::UnreadableReply)
+    }
 }
 
 /// The code, as JSON has it.

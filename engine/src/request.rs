@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::auction::{Context, Imp};
 use crate::device::DeviceId;
 use crate::identity::Identity;
 use crate::privacy::Signals;
@@ -22,6 +23,7 @@ pub struct AdRequest<'a> {
     /// The values of all attributes, as written.
     pub values: SmallVec<[Cow<'a, str>; 48]>,
     pub slots: SmallVec<[SlotRequest<'a>; 4]>,
+    pub context: Option<Box<Context<'a>>>,
     /// What was passed over, for the response's warnings.
     pub faults: Vec<&'static str>,
     /// Enriching fills this in.
@@ -47,13 +49,13 @@ pub struct Visitor<'a> {
     /// All its IDs, if it has several and there is consent to link them.
     pub identities: Vec<Identity>,
     /// Positions among the catalog's audiences: those that it is on, and by position those that are not loaded.
-    pub(crate) lists: SmallVec<[u32; 8]>,
+    pub lists: SmallVec<[u32; 8]>,
     pub(crate) unavailable: &'a [bool],
     /// Whether what follows is filled in. The log does not keep it, so a replay passes every block and allow list.
     pub(crate) is_screened: bool,
     pub(crate) devices: Vec<u128>,
     pub(crate) channels: Vec<u128>,
-    pub(crate) addresses: [Option<IpAddr>; 2],
+    pub addresses: [Option<IpAddr>; 2],
     pub(crate) position: Option<Position>,
 }
 
@@ -86,6 +88,24 @@ impl<'a> AdRequest<'a> {
         &self.values[attribute.values.clone().unwrap_or_default()]
     }
 
+    /// What the caller says about the slot at this position.
+    pub fn imp(&self, requested: usize) -> Option<&Imp<'a>> {
+        self.context.as_ref()?.imps.get(requested)
+    }
+
+    /// The first value of an attribute, whether it was given or derived.
+    pub fn value_of(&self, name: &str) -> Option<&str> {
+        let given = self.attributes.iter().filter(|given| given.name.eq_ignore_ascii_case(name));
+        given.flat_map(|given| self.values_of(given)).map(|value| value.trim()).find(|value| !value.is_empty())
+    }
+
+    /// Adds an attribute that a wire format has in a place of its own. No caller can give `audience`.
+    pub fn state(&mut self, name: Cow<'a, str>, values: impl IntoIterator<Item = Cow<'a, str>>) {
+        if !name.trim().eq_ignore_ascii_case(crate::targeting::AUDIENCE) {
+            self.add(name, values);
+        }
+    }
+
     pub fn device_id(&self) -> Option<DeviceId<'_>> {
         DeviceId::new(&self.device.id)
     }
@@ -101,7 +121,7 @@ impl<'a> AdRequest<'a> {
         }
     }
 
-    pub(crate) fn add(&mut self, name: &'a str, values: impl IntoIterator<Item = Cow<'a, str>>) {
+    pub(crate) fn add(&mut self, name: impl Into<Cow<'a, str>>, values: impl IntoIterator<Item = Cow<'a, str>>) {
         let first = self.values.len();
         self.values.extend(values.into_iter().filter(|value| !value.is_empty()));
         if self.values.len() > first {

@@ -57,6 +57,14 @@ pub(crate) fn address_number(address: IpAddr) -> u128 {
 }
 
 impl Position {
+    /// A device that has none often says 0, 0.
+    pub fn of_device([latitude, longitude]: [Option<f64>; 2]) -> Option<Position> {
+        latitude
+            .zip(longitude)
+            .filter(|&both| both != (0.0, 0.0))
+            .and_then(|(latitude, longitude)| Position::new(latitude, longitude))
+    }
+
     pub fn new(latitude: f64, longitude: f64) -> Option<Position> {
         (latitude.abs() <= 90.0 && longitude.abs() <= 180.0).then_some(Position { latitude, longitude })
     }

@@ -40,3 +40,8 @@ pub fn read_token(query: Option<&str>) -> &str {
 pub fn without_base(url: &str) -> Option<&str> {
     url.rfind(PREFIX).map(|start| &url[start..])
 }
+
+pub(crate) fn of_beacon(impression_url: &str, beacon: Beacon) -> String {
+    let (base, rest) = impression_url.rsplit_once(&[PREFIX, EventKind::Impression.name()].concat()).unwrap_or_default();
+    format!("{base}{PREFIX}{beacon}{rest}")
+}

@@ -1,10 +1,19 @@
-//! The runtime, the HTTP server and client, and the wire formats.
+//! The runtime, the HTTP server and clients, and the wire formats.
 
+pub mod adapter;
 pub mod ads;
 pub mod beacons;
+pub mod browser;
+pub mod cache;
 pub mod client;
+pub mod cookie_sync;
 pub mod event_url;
+pub mod gzip;
+mod json;
+pub mod openrtb;
+pub mod placed;
 pub mod ports;
 pub mod postback;
 pub mod runtime;
 pub mod server;
+pub mod vast;

@@ -1,7 +1,7 @@
 //! Starts a server's shards, and is the control plane's handle on them.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
@@ -9,20 +9,23 @@ use adshard_engine::decision::Billing;
 use adshard_engine::device::{DeviceId, Salt, User, UserKey};
 use adshard_engine::event::{Epoch, Keyring};
 use adshard_engine::partition::{PARTITIONS, PartitionTable, ShardId};
+use adshard_net::client::Resolver;
 use adshard_net::ports::{self, BindError};
 use adshard_net::runtime::{Driver, Runtime};
 use adshard_net::server::{Limits, Proxies};
 use adshard_storage::journal::Journal;
 use adshard_storage::log::LogWriter;
 use adshard_storage::{History, Secrets, StorageError};
+use bytes::Bytes;
 use tokio::sync::{oneshot, watch};
 
 use crate::commit::Link;
+use crate::exchange::{Directory, Services};
 use crate::launch::Launch;
 use crate::logging::Logger;
 use crate::mailbox::Mailbox;
 use crate::shard::{Command, Placement};
-use crate::state::{Change, Known, Live, SegmentLimits, Setup, Unchanged, UrlBase};
+use crate::state::{Change, Job, Known, Live, SegmentLimits, Setup, Solicited, Unchanged, UrlBase};
 use crate::stats::ShardStats;
 
 const RETRY_AFTER: Duration = Duration::from_millis(1);
@@ -78,6 +81,7 @@ pub struct Fleet {
     salt: Salt,
     url_base: UrlBase,
     logger: Logger,
+    directory: Directory,
     mailboxes: Arc<[Mailbox]>,
     /// Each closes when its shard's thread ends.
     lives: Vec<watch::Receiver<()>>,
@@ -107,6 +111,9 @@ impl Fleet {
             segments: SegmentLimits::default(),
         };
         let (history, restored, logger) = (Arc::new(history), Arc::new(Barrier::new(shards)), Logger::spawn(log)?);
+        let resolver = Resolver::spawn()?;
+        let services = Services { directory: Directory::spawn(resolver.clone())?, resolver };
+        services.directory.prepare(&live.snapshot.root().exchange);
         let ((report, reports), mut lives) = (mpsc::channel(), Vec::new());
         let cpus = Some(allowed_cpus())
             .filter(|cpus| !cpus.is_empty())
@@ -121,13 +128,13 @@ impl Fleet {
                 mailboxes: mailboxes.clone(),
                 writers: (Link::spawn(format!("journal-{}", id.0), journal.writer((epoch, id)))?, logger.for_shard()),
                 listeners,
-                http: (limits, options.proxies.clone()),
+                http: (limits, options.proxies.clone(), services.clone()),
             };
             lives.push(launch.spawn(report.clone())?);
         }
         drop(report);
         (0..shards).try_for_each(|_| reports.recv().map_err(io::Error::other)?)?;
-        Ok(Fleet { listen, driver, table, salt, url_base, logger, mailboxes, lives })
+        Ok(Fleet { listen, driver, table, salt, url_base, logger, directory: services.directory, mailboxes, lives })
     }
 
     /// The shared port.
@@ -150,6 +157,7 @@ impl Fleet {
 
     /// Returns when every shard serves the new version.
     pub async fn serve(&self, live: &Live) -> Result<(), FleetError> {
+        self.directory.prepare(&live.snapshot.root().exchange);
         self.ask_all(|done| Command::Serve(live.clone(), done)).await.map(drop)
     }
 
@@ -171,8 +179,17 @@ impl Fleet {
 
     /// A copy of what the user's owner has about them, and whether that shard can record events.
     pub async fn inspect(&self, user: Option<User>) -> Result<(Option<Known>, Billing), FleetError> {
-        let owner = user.map_or(ShardId(0), |user| self.table.owner(user.partition));
-        self.ask(owner, |answer| Command::Inspect(user, answer)).await
+        self.ask(self.owner(user), |answer| Command::Inspect(user, answer)).await
+    }
+
+    /// Calls the DSPs for one of the user's ad requests, as a test. With their replies comes the catalog that was used.
+    pub async fn rehearse(&self, user: Option<User>, body: Bytes) -> Result<Option<(Live, Solicited)>, FleetError> {
+        let job = Job::Ads { body, local_ip: self.listen.ip(), client: Ipv4Addr::UNSPECIFIED.into() };
+        self.ask(self.owner(user), |answer| Command::Rehearse(job, answer)).await
+    }
+
+    fn owner(&self, user: Option<User>) -> ShardId {
+        user.map_or(ShardId(0), |user| self.table.owner(user.partition))
     }
 
     /// Returns when they are all durable.

@@ -13,6 +13,7 @@ use core_affinity::CoreId;
 use tokio::sync::watch;
 
 use crate::commit::Link;
+use crate::exchange::Services;
 use crate::fleet::FleetError;
 use crate::logging::Logger;
 use crate::mailbox::Mailbox;
@@ -30,7 +31,7 @@ pub(crate) struct Launch {
     pub mailboxes: Arc<[Mailbox]>,
     pub writers: (Link, Logger),
     pub listeners: ShardListeners,
-    pub http: (Limits, Proxies),
+    pub http: (Limits, Proxies, Services),
 }
 
 impl Launch {

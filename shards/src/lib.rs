@@ -1,6 +1,7 @@
 //! The per-core loop: pinning, routing, mailboxes, user state, and driving a request through the engine.
 
 mod commit;
+mod exchange;
 mod fleet;
 mod launch;
 mod logging;
@@ -10,5 +11,5 @@ pub mod state;
 mod stats;
 
 pub use fleet::{Fleet, FleetError, Options, Past, allowed_cpus};
-pub use state::Live;
+pub use state::{Live, Solicited};
 pub use stats::{Counters, ShardStats};

@@ -17,7 +17,7 @@ use crate::shard::Command;
 use crate::state::Job;
 
 /// The most jobs that may wait for a shard, and the most replies that it may wait for.
-const MAX_HOPS: usize = 4096;
+const MAX_HOPS: usize = 16_384;
 const MAX_COMMANDS: usize = 64;
 
 pub(crate) struct Mailbox {

@@ -16,13 +16,15 @@ use adshard_engine::time::Second;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
 use adshard_net::server::{Handler, Limits, Proxies, Reply, Request, Server};
+use futures_util::FutureExt;
 use http::StatusCode;
 use tokio::sync::oneshot::Sender;
 
 use crate::commit::{Committer, Link};
+use crate::exchange::{Exchange, Services};
 use crate::logging::{self, Logger};
 use crate::mailbox::{Mailbox, Post, Ticket};
-use crate::state::{Answer, BatchNumber, Change, Elsewhere, Job, Known, Live, State, Unchanged};
+use crate::state::{Answer, BatchNumber, Change, Elsewhere, Job, Known, Live, Solicited, State, Unchanged};
 use crate::stats::ShardStats;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
@@ -42,6 +44,8 @@ pub(crate) enum Command {
     Change(Vec<(User, Change)>, Sender<Result<(), Unchanged>>),
     /// The notes of single memberships in some partitions.
     Singles(Vec<Partition>, Sender<Vec<(UserKey, Vec<u8>)>>),
+    /// Ask for an ad request's bids, as a test.
+    Rehearse(Job, Sender<Option<(Live, Solicited)>>),
     FlushLog(Sender<()>),
     /// Finish the requests under way, and keep answering other shards.
     Drain(Sender<()>),
@@ -60,7 +64,8 @@ pub(crate) struct Placement {
 
 pub(crate) struct Shard {
     placement: Placement,
-    state: RefCell<State>,
+    state: Rc<RefCell<State>>,
+    exchange: Rc<Exchange>,
     post: Post,
     committer: Committer,
     logger: Logger,
@@ -71,7 +76,7 @@ pub(crate) struct Shard {
     stop: Cell<Option<Sender<bool>>>,
 }
 
-fn now() -> Second {
+pub(crate) fn now() -> Second {
     SystemTime::now().into()
 }
 
@@ -83,14 +88,15 @@ impl Shard {
         mailboxes: Arc<[Mailbox]>,
         listeners: ShardListeners,
         (link, logger): (Link, Logger),
-        (limits, proxies): (Limits, Proxies),
+        (limits, proxies, services): (Limits, Proxies, Services),
     ) -> io::Result<Rc<Shard>> {
         let post = Post::new(placement.id, mailboxes);
         let (bell, server) = (post.mailbox().bell.listen()?, Server::new(limits));
-        let committer = Committer::new(link)?;
+        let (committer, state) = (Committer::new(link)?, Rc::new(RefCell::new(state)));
         let shard = Rc::new(Shard {
             placement,
-            state: state.into(),
+            exchange: Exchange::open(state.clone(), services),
+            state,
             post,
             committer,
             logger,
@@ -111,7 +117,7 @@ impl Shard {
         drop(runtime::spawn(async move { sweeper.keep_house().await }));
         let done = loop {
             self.bell.wait().await;
-            self.post.collect(|ticket, job| self.run_forwarded(ticket, &job), |command| self.obey(command));
+            self.post.collect(|ticket, job| self.run_forwarded(ticket, job), |command| self.obey(command));
             if let Some(done) = self.stop.take() {
                 break done;
             }
@@ -124,6 +130,7 @@ impl Shard {
         loop {
             let is_behind = self.state.borrow_mut().sweep(now());
             runtime::sleep(if is_behind { SWEEP_AGAIN_AFTER } else { SWEEP_EVERY }).await;
+            self.exchange.courier.dispatch();
             if flushed.elapsed() >= FLUSH_EVERY {
                 flushed = Instant::now();
                 let state = &mut *self.state.borrow_mut();
@@ -144,6 +151,7 @@ impl Shard {
     }
 
     async fn close_journal(&self) -> bool {
+        self.exchange.courier.stop().await;
         let last = self.state.borrow_mut().stop(now());
         self.logger.send(&mut self.state.borrow_mut().log);
         self.committer.send_soon(&self.state.borrow().batches);
@@ -156,23 +164,40 @@ impl Shard {
         while let Some((owner, job)) = state.outbox.pop() {
             if owner == self.placement.id { drop(state.run(&job, now())) } else { drop(self.post.forward(owner, job)) }
         }
+        self.send_on(state);
+        answer
+    }
+
+    #[inline]
+    fn send_on(&self, state: &mut State) {
         self.committer.send_soon(&state.batches);
         if state.log.bytes.len() >= logging::FULL_BATCH_BYTES {
             self.logger.send(&mut state.log);
         }
-        answer
+    }
+
+    /// Boxed, because it is large and would make every request's future so.
+    fn auction(&self, job: &Job) -> impl Future<Output = Result<Reply, Elsewhere>> {
+        Box::pin(async { self.exchange.hold(job).await.inspect(|_| self.send_on(&mut self.state.borrow_mut())) })
     }
 
     async fn when_committed(&self, batch: BatchNumber, reply: Reply) -> Reply {
         Answer::settled(reply, self.committer.outcome(&self.state, batch).await)
     }
 
-    fn run_forwarded(self: &Rc<Self>, ticket: Ticket, job: &Job) {
-        match catch_unwind(AssertUnwindSafe(|| self.run_job(job))) {
+    fn run_forwarded(self: &Rc<Self>, ticket: Ticket, job: Job) {
+        match catch_unwind(AssertUnwindSafe(|| self.run_job(&job))) {
             Ok(Ok(Answer::Now(reply))) => self.post.reply(ticket, reply),
             Ok(Ok(Answer::Committed(batch, reply))) => {
                 let shard = self.clone();
                 drop(runtime::spawn(async move { shard.post.reply(ticket, shard.when_committed(batch, reply).await) }));
+            }
+            Ok(Ok(Answer::Auction)) => {
+                let shard = self.clone();
+                drop(runtime::spawn(async move {
+                    let reply = AssertUnwindSafe(shard.auction(&job)).catch_unwind().await.ok().and_then(Result::ok);
+                    shard.post.reply(ticket, reply.unwrap_or_else(Reply::internal_error));
+                }));
             }
             // Every shard has the same table, so a job never needs a second hop.
             Ok(Err(Elsewhere(_))) | Err(_) => self.post.reply(ticket, Reply::internal_error()),
@@ -184,6 +209,7 @@ impl Shard {
         match command {
             Command::Serve(live, done) => {
                 self.state.borrow_mut().switch_to(live);
+                self.exchange.follow_catalog();
                 let _ = done.send(());
             }
             Command::UseKeys(keyring, done) => {
@@ -216,6 +242,12 @@ impl Shard {
                     answer.send(partitions.into_iter().flat_map(|partition| state.singles(partition, now())).collect()),
                 );
             }
+            Command::Rehearse(job, answer) => {
+                let exchange = self.exchange.clone();
+                drop(runtime::spawn(async move {
+                    drop(answer.send(AssertUnwindSafe(exchange.rehearse(&job)).catch_unwind().await.ok().flatten()));
+                }));
+            }
             Command::FlushLog(done) => {
                 self.logger.send(&mut self.state.borrow_mut().log);
                 let _ = done.send(());
@@ -246,6 +278,7 @@ impl Shard {
             user_bytes: state.counts.users.bytes(),
             attribution_bytes: state.counts.attribution.bytes(),
             note_bytes: state.counts.notes.bytes(),
+            owed_notices: state.counts.notices.ads().len(),
             lost_log_entries: self.logger.lost(),
             connections: connections.open,
             connections_refused: connections.refused,
@@ -265,11 +298,16 @@ impl Handler for Shard {
             Err(reply) => return reply,
         };
         self.state.borrow_mut().counters.requests += u64::from(!matches!(job, Job::Ready));
-        let hop = match self.run_job(&job) {
+        let Elsewhere(owner) = match self.run_job(&job) {
             Ok(Answer::Now(reply)) => return reply,
             Ok(Answer::Committed(batch, reply)) => return self.when_committed(batch, reply).await,
-            Err(Elsewhere(owner)) => self.post.forward(owner, job),
+            Ok(Answer::Auction) => match self.auction(&job).await {
+                Ok(reply) => return reply,
+                Err(elsewhere) => elsewhere,
+            },
+            Err(elsewhere) => elsewhere,
         };
+        let hop = self.post.forward(owner, job);
         self.state.borrow_mut().counters.forwarded += u64::from(hop.is_some());
         self.state.borrow_mut().counters.shed += u64::from(hop.is_none());
         match hop {

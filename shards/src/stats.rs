@@ -25,6 +25,8 @@ pub struct ShardStats {
     pub attribution_bytes: usize,
     /// That of tags, single memberships and buyer IDs.
     pub note_bytes: usize,
+    /// Billing notices that are still to be delivered.
+    pub owed_notices: usize,
     /// Decisions and beacons that could not be logged.
     pub lost_log_entries: u64,
     pub connections: usize,
@@ -64,6 +66,9 @@ pub struct Counters {
     pub caps_exceeded: u64,
     /// Decisions and events that found no room for a frequency count, a touch or a conversion.
     pub user_state_full: u64,
+    /// Win and loss notices that were sent, and those that failed or were dropped.
+    pub notices: u64,
+    pub lost_notices: u64,
 }
 
 impl Counters {

@@ -17,7 +17,7 @@ use crate::format::FileFormat;
 use crate::journal::Position;
 
 const NAME: &str = "checkpoint.bin";
-const FORMAT: FileFormat = FileFormat { magic: b"adshard-ckpt", version: 3 };
+const FORMAT: FileFormat = FileFormat { magic: b"adshard-ckpt", version: 4 };
 
 const BUFFER_BYTES: usize = 64 * 1024;
 

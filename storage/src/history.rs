@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use adshard_engine::budget::{Hold, Ledger};
+use adshard_engine::budget::{Charge, Hold, Ledger, Owner};
 use adshard_engine::counts::Counts;
-use adshard_engine::event::{Entry, Epoch};
+use adshard_engine::event::{Entry, Epoch, Metric};
 use adshard_engine::partition::{PARTITIONS, Partition};
 use adshard_engine::time::{Calendar, Second};
 use hashbrown::HashMap;
@@ -70,6 +70,12 @@ impl History {
                 Entry::BudgetHold(hold) => holds.push(hold),
                 Entry::Event(event) if event.is_billed => {
                     charges.entry(event.charge()).or_insert((0, event.at.second)).0 += 1
+                }
+                Entry::Tally { at, labels, metric: Metric::Calls, count } => {
+                    charges
+                        .entry(Charge::of_request(Owner::dsp(labels.unpack().dsp), at))
+                        .or_insert((0, at.second))
+                        .0 += count
                 }
                 _ => {}
             }

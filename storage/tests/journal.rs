@@ -32,6 +32,7 @@ fn event(at: Moment, labels: &[u8], user: Option<UserKey>) -> Entry<'_> {
         user,
         caps: &[],
         window_seconds: 0,
+        notice: "",
     })
 }
 
@@ -134,8 +135,8 @@ fn reports_follow_the_local_clock_and_take_each_segment_once() {
 
 #[test]
 fn roll_ups_agree_with_adding_up_every_event_however_they_are_grouped_and_filtered() {
-    use Dimension::{Advertiser, Campaign, Country, Creative, Os, Region, Slot};
-    const LABELS: [Dimension; 7] = [Campaign, Advertiser, Creative, Slot, Os, Country, Region];
+    use Dimension::{Advertiser, Campaign, Country, Creative, Deal, Dsp, Os, Placement, Region, Slot};
+    const LABELS: [Dimension; 10] = [Campaign, Advertiser, Creative, Slot, Dsp, Placement, Deal, Os, Country, Region];
     let ((_directory, folder, mut writer), mut rng) = (folder(), StdRng::seed_from_u64(1));
     let (mut archive, mut events) = (Archive::open(&folder, Duration::ZERO).unwrap(), Vec::new());
     for segment in 0..25 {
@@ -143,7 +144,7 @@ fn roll_ups_agree_with_adding_up_every_event_however_they_are_grouped_and_filter
         for _ in 0..rng.random_range(1..200) {
             let at = Moment::utc(Second(20_000 * SECONDS_PER_DAY + rng.random_range(0..50) * 3600));
             let (labels, user) = (LABELS.map(|_| ["x", "y"][rng.random_range(0..2)]), rng.random::<u8>());
-            let packed = format!("{}\t{}", labels[..4].join("\n"), labels[4..].join("\n"));
+            let packed = format!("{}\t{}", labels[..7].join("\n"), labels[7..].join("\n"));
             encode(&event(at, packed.as_bytes(), Some(UserKey([user; 12]))), &mut batch);
             events.push((at, labels, user));
         }

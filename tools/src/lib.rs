@@ -6,10 +6,13 @@ mod commands;
 mod control;
 mod input;
 mod lines;
+mod mock_dsp;
+mod open_files;
 mod output;
 pub mod replay;
 mod report;
 mod spare_time;
 
 pub use commands::Cli;
+pub use open_files::raise_open_files;
 pub use output::warn;

@@ -49,8 +49,12 @@ impl Handler for Constant {
 }
 
 async fn on_hyper(address: SocketAddr, body: String) -> Result<()> {
-    let server =
-        Server::new(Limits { connections: 1024, idle: Duration::from_secs(75), request: Duration::from_secs(10) });
+    let server = Server::new(Limits {
+        connections: 1024,
+        sockets: 1024,
+        idle: Duration::from_secs(75),
+        request: Duration::from_secs(10),
+    });
     server.listen(adshard_net::ports::bind_exclusive(address)?, Rc::new(Constant(body)))?;
     std::future::pending().await
 }

@@ -2,4 +2,5 @@
 
 pub(crate) mod floor;
 pub(crate) mod nginx;
+pub(crate) mod prebid;
 pub(crate) mod redis;

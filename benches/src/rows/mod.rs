@@ -1,5 +1,6 @@
 //! The rows of the result table.
 
+pub(crate) mod auction;
 pub(crate) mod audiences;
 pub(crate) mod events;
 pub(crate) mod frequency;

@@ -118,6 +118,7 @@ fn fill(folder: &DataFolder, seed: u64) -> Result<()> {
                 user: Some(user.key),
                 caps: &[],
                 window_seconds: 0,
+                notice: "",
             };
             encode(&Entry::Event(event), &mut entries);
         }

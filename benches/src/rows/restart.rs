@@ -92,6 +92,7 @@ fn fill(folder: &DataFolder) -> Result<()> {
             user: Some(UserKey(rand::random())),
             caps: bytemuck::cast_slice(&caps),
             window_seconds: 0,
+            notice: "",
         };
         encode(&Entry::Event(event), &mut batch.entries);
         if (user + 1) % USERS_PER_SEGMENT == 0 {

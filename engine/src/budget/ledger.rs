@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use portable_atomic::AtomicU128;
 use serde::{Deserialize, Serialize};
 
-use super::meter::{AccountId, Charge, Limit, Measure};
+use super::meter::{AccountId, Charge, Limit, Measure, MeterId, ONE};
 use super::pacing::{Pacer, TrafficShape};
 use super::{Demand, Funds, Shortfall};
 use crate::time::{Day, Moment, Second};
@@ -90,6 +90,11 @@ impl Ledger {
         let read = |of: &Arc<Account>| (of.billed.load(SeqCst), Some(Second(of.since.load(SeqCst))));
         let (billed, since) = self.accounts.pin().get(&id).map(read).unwrap_or_default();
         (billed, since.filter(|_| billed > 0))
+    }
+
+    /// The events on a total meter, with those that shards have leased.
+    pub(crate) fn count(&self, meter: MeterId) -> u64 {
+        (self.read((meter, None)).0 / u128::from(ONE)) as u64
     }
 
     pub fn restore(&self, Balance { account, billed, since }: Balance) {

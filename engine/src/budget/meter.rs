@@ -10,9 +10,9 @@ use crate::names::{digest, folded_digest};
 use crate::time::{Day, Moment, Second};
 
 /// Impressions and clicks are counted in billionths too, so that an ad can hold a fraction of a click.
-const ONE: u64 = 1_000_000_000;
+pub(super) const ONE: u64 = 1_000_000_000;
 
-/// A campaign or an advertiser. It depends on the ID alone, so spend survives every other edit.
+/// A campaign or an advertiser, or in their places a deal or placement and its DSP. It depends on the ID alone, so spend survives every other edit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Owner(pub(crate) u128);
 
@@ -25,16 +25,31 @@ impl Owner {
         Owner(folded_digest(2, id) | 1 << 127)
     }
 
+    pub fn dsp(id: &str) -> Owner {
+        Owner(digest(3, id) | 1 << 127)
+    }
+
+    pub fn deal(dsp: &str, id: &str) -> Owner {
+        Owner(digest(digest(4, dsp) as u64, id) & !(1 << 127))
+    }
+
+    /// A DSP's open bids in one slot.
+    pub fn placement(dsp: &str, slot: &str) -> Owner {
+        Owner(digest(digest(5, dsp) as u64, slot) & !(1 << 127))
+    }
+
     pub fn meter(self, measure: Measure, period: Period) -> MeterId {
         MeterId((self.0 >> 64) as u64 & !0b111 | (measure as u64) << 1 | period as u64)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Measure {
     Money,
     Impressions,
     Clicks,
+    /// Calls to a DSP.
+    Requests,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +64,7 @@ pub struct MeterId(u64);
 
 impl MeterId {
     pub fn measure(self) -> Measure {
-        [Measure::Money, Measure::Impressions, Measure::Clicks, Measure::Clicks][self.0 as usize >> 1 & 0b11]
+        [Measure::Money, Measure::Impressions, Measure::Clicks, Measure::Requests][self.0 as usize >> 1 & 0b11]
     }
 
     pub(super) fn is_daily(self) -> bool {
@@ -92,7 +107,7 @@ impl Limit {
     }
 
     pub(crate) fn of_events(meter: MeterId, count: u64) -> Limit {
-        Limit::of_money(meter, Money::from_nanos(u128::from(count) * u128::from(ONE)))
+        Limit::of_money(meter, Money::from_nanos(Charge::amount_of_events(count)))
     }
 
     /// An ad holds what it is expected to add: a whole impression, and its click rate's share of a click.
@@ -145,7 +160,7 @@ impl fmt::Display for Limit {
         match self.meter().measure() {
             Measure::Money => write!(f, "{owner}'s {period} budget of {}", Money::from_nanos(self.amount())),
             Measure::Impressions => write!(f, "{owner}'s {period} goal of {count} impressions"),
-            Measure::Clicks => write!(f, "{owner}'s {period} goal of {count} clicks"),
+            Measure::Clicks | Measure::Requests => write!(f, "{owner}'s {period} goal of {count} clicks"),
         }
     }
 }
@@ -154,28 +169,45 @@ impl fmt::Display for Limit {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Charge {
     owners: [Owner; 2],
-    kind: EventKind,
+    counted: Measure,
     price: u64,
     pub(super) day: Day,
 }
 
 impl Charge {
     pub fn new(labels: Labels<'_>, kind: EventKind, price: u64, now: Moment) -> Charge {
+        let owners = match labels {
+            Labels { dsp: "", campaign, advertiser, .. } => [Owner::campaign(campaign), Owner::advertiser(advertiser)],
+            Labels { dsp, deal: "", slot, .. } => [Owner::placement(dsp, slot), Owner::dsp(dsp)],
+            Labels { dsp, deal, .. } => [Owner::deal(dsp, deal), Owner::dsp(dsp)],
+        };
         Charge {
-            owners: [Owner::campaign(labels.campaign), Owner::advertiser(labels.advertiser)],
-            kind,
+            owners,
+            counted: if kind == EventKind::Click { Measure::Clicks } else { Measure::Impressions },
             price,
             day: now.day(),
         }
     }
 
+    pub fn of_request(dsp: Owner, now: Moment) -> Charge {
+        Charge { owners: [dsp; 2], counted: Measure::Requests, price: 0, day: now.day() }
+    }
+
+    pub(crate) fn amount_of_events(count: u64) -> u128 {
+        u128::from(count) * u128::from(ONE)
+    }
+
     pub(super) fn parts(&self) -> impl Iterator<Item = (Owner, MeterId, u64)> {
-        let counted = if self.kind == EventKind::Click { Measure::Clicks } else { Measure::Impressions };
         let meters = move |owner: Owner| {
-            [Measure::Money, counted]
+            [Measure::Money, self.counted]
                 .map(|measure| [Period::Total, Period::Daily].map(|period| (owner, owner.meter(measure, period))))
         };
-        let parts = self.owners.into_iter().flat_map(meters).flatten();
+        // A call adds only to the last, which is its DSP's count for the day.
+        let parts = self.owners.into_iter().flat_map(meters).flatten().skip(if self.counted == Measure::Requests {
+            7
+        } else {
+            0
+        });
         parts.map(|(owner, meter)| (owner, meter, meter.step(self.price))).filter(|&(.., amount)| amount > 0)
     }
 }

@@ -11,7 +11,6 @@ use portable_atomic::AtomicU128;
 
 use super::{Demand, Limit};
 use crate::schedule::ArchivedSchedule;
-use crate::snapshot::layout::ArchivedCampaign;
 use crate::time::{Calendar, SECONDS_PER_DAY, Second};
 
 const HOURS: usize = 24;
@@ -90,9 +89,9 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(crate) fn new(campaign: &'a ArchivedCampaign, calendar: &'a Calendar) -> Plan<'a> {
-        let speed = if matches!(campaign.pacing, ArchivedPacing::FrontLoaded) { FRONT_LOAD } else { 1.0 };
-        Plan { speed, schedule: &campaign.schedule, calendar }
+    pub(crate) fn new(pacing: &ArchivedPacing, schedule: &'a ArchivedSchedule, calendar: &'a Calendar) -> Plan<'a> {
+        let speed = if matches!(pacing, ArchivedPacing::FrontLoaded) { FRONT_LOAD } else { 1.0 };
+        Plan { speed, schedule, calendar }
     }
 
     /// The share of the limit that should have been billed by now, in a period that began at `start`.

@@ -81,7 +81,7 @@ impl Ledger {
     fn gauge<'s>(&self, campaign: &ArchivedCampaign, limit: &'s Limit, calendar: &Calendar, now: Second) -> Gauge<'s> {
         let day = calendar.moment(now).day();
         let (billed, step) = (self.read(limit.meter().on(day)).0, limit.meter().step(campaign.price.to_native()));
-        let plan = Plan::new(campaign, calendar);
+        let plan = Plan::new(&campaign.pacing, &campaign.schedule, calendar);
         let due = plan.paces(limit).then(|| {
             // A flight that has no start began with its first impression. Until that comes, a day of it is overdue.
             let impressions = Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Total);

@@ -12,7 +12,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use portable_atomic::AtomicU128;
 
 use super::ledger::{Account, Hold, Ledger};
-use super::meter::{AccountId, Charge, Limit, MeterId, Owner};
+use super::meter::{AccountId, Charge, Limit, MeterId, ONE, Owner};
 use super::pacing::TrafficShape;
 use super::{Demand, Funds, Shortfall};
 use crate::time::{Day, Second};
@@ -213,6 +213,16 @@ impl Wallet {
             give_back(&self.pocket(meter.on(charge.day)).account.billed, &mut amount.into());
         }
         refused.is_none()
+    }
+
+    /// The events on a daily meter. Other shards' leases count as used.
+    pub(crate) fn count(&mut self, meter: MeterId, day: Day) -> u64 {
+        let pocket = self.pocket(meter.on(day));
+        ((pocket.account.billed.load(SeqCst) - pocket.billing_lease) / u128::from(ONE)) as u64
+    }
+
+    pub(crate) fn shards(&self) -> u128 {
+        self.shards
     }
 
     /// Ends an ad's holds, unless they have lapsed. Bill first, so that the amount is never counted in neither sum.

@@ -7,10 +7,11 @@ mod read;
 
 pub use document::{Format, MAX_CATALOG_BYTES};
 pub use fault::{Fault, Severity};
-pub use read::{id, moment, seconds};
+pub use read::{Booking, id, moment, seconds};
 
 use crate::budget::{Limit, Owner, Pacing};
 use crate::event::EventKind;
+use crate::exchange::{Exchange, Supply};
 use crate::frequency::Cap;
 use crate::money::Money;
 use crate::privacy::Policy;
@@ -77,6 +78,8 @@ pub struct Catalog<'a> {
     pub guard: Option<Box<Guard>>,
     pub slots: Vec<Slot<'a>>,
     pub campaigns: Vec<Campaign<'a>>,
+    pub exchange: Exchange,
+    pub bookings: Vec<Booking>,
 }
 
 #[derive(Clone, Debug, rkyv::Archive, rkyv::Serialize)]
@@ -137,6 +140,7 @@ pub struct Slot<'a> {
     pub id: &'a str,
     pub max_ads: u32,
     pub floor_cpm: Money,
+    pub supply: Supply,
     pub caps: Vec<Cap>,
 }
 
@@ -179,13 +183,20 @@ impl Campaign<'_> {
 }
 
 /// Best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, rkyv::Archive, rkyv::Serialize)]
+#[rkyv(derive(Clone, Copy))]
 pub enum Tier {
     Sponsorship,
     Guaranteed,
     Preferred,
     Standard,
     House,
+}
+
+impl ArchivedTier {
+    pub fn get(self) -> Tier {
+        [Tier::Sponsorship, Tier::Guaranteed, Tier::Preferred, Tier::Standard, Tier::House][self as usize]
+    }
 }
 
 impl Tier {
@@ -231,4 +242,15 @@ pub struct Content<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_url: Option<&'a str>,
     pub landing_url: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub video: Option<Box<Video>>,
+}
+
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Video {
+    pub url: String,
+    pub mime: String,
+    pub seconds: u32,
+    pub width: u16,
+    pub height: u16,
 }

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::page::{Page, Refusal};
 use super::{Ad, Billing, Circumstances, Decider, resolve};
+use crate::auction::Auction;
 use crate::budget::{Ledger, Shortfall};
 use crate::frequency::Record;
+use crate::log::LoggedBid;
 use crate::reason::Reason;
 use crate::request::AdRequest;
 use crate::snapshot::Snapshot;
@@ -36,6 +38,44 @@ pub struct SlotExplanation {
     pub id: String,
     /// Best-ranked first.
     pub campaigns: Vec<Outcome>,
+    pub bids: Vec<BidOutcome>,
+}
+
+/// A [`LoggedBid`], as people read it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BidOutcome {
+    pub dsp: String,
+    pub placement: String,
+    pub floor: String,
+    pub floor_source: String,
+    pub creative: Option<String>,
+    pub deal: Option<String>,
+    pub worth: Option<String>,
+    pub paid: Option<String>,
+    /// `None` if it won.
+    pub reason: Option<Reason>,
+    pub detail: String,
+}
+
+impl From<&LoggedBid<'_>> for BidOutcome {
+    fn from(bid: &LoggedBid<'_>) -> BidOutcome {
+        let [creative, deal] = [bid.creative, bid.deal].map(|text| (!text.is_empty()).then(|| text.into()));
+        let [worth, paid] = [bid.worth, bid.paid].map(|amount| amount.map(|amount| amount.to_string()));
+        let [dsp, placement, floor_source, detail] =
+            [bid.dsp, bid.placement, bid.floor_source, bid.detail].map(String::from);
+        BidOutcome {
+            dsp,
+            placement,
+            floor: bid.floor.to_string(),
+            floor_source,
+            creative,
+            deal,
+            worth,
+            paid,
+            reason: bid.reason,
+            detail,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,6 +87,7 @@ pub struct Outcome {
 }
 
 /// How things stand for the request. Explaining changes none of it.
+#[derive(Clone)]
 pub struct Standing<'a> {
     /// `None` without a device ID.
     pub user: Option<Record>,
@@ -72,6 +113,7 @@ pub fn explain(
     request: &AdRequest<'_>,
     Standing { mut user, mut ledger, billing, now }: Standing<'_>,
     only: Option<&str>,
+    mut auction: Option<&mut Auction<'_>>,
     rng: &mut impl Rng,
 ) -> Result<Explanation, Unexplainable> {
     let root = snapshot.root();
@@ -85,6 +127,7 @@ pub fn explain(
     let mut page = Page::new(
         snapshot,
         &request.visitor,
+        request.context.as_deref(),
         Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now: snapshot.calendar().moment(now) },
     );
     let mut slots = Vec::new();
@@ -93,7 +136,7 @@ pub fn explain(
         if let Some(position) = resolve::slot(root, wanted, &mut warnings) {
             let slot = &root.slots[position];
             let before: Vec<_> = entries.iter().map(|&entry| explainer.obstacle(&mut page, position, entry)).collect();
-            decider.fill(&mut page, position, requested, wanted, rng);
+            decider.fill_either(&mut page, position, requested, wanted, auction.as_deref_mut(), rng);
             campaigns.extend(entries.iter().zip(before).map(|(&entry, obstacle)| {
                 let (reason, detail) = match obstacle {
                     Some((reason, detail)) => (Some(reason), detail),
@@ -102,7 +145,20 @@ pub fn explain(
                 Outcome { campaign: root.campaigns[entry as usize].id.to_string(), reason, detail }
             }));
         }
-        slots.push(SlotExplanation { id: wanted.id.to_string(), campaigns });
+        let bids = auction.iter().flat_map(|auction| auction.outcomes(root, requested)).map(|bid| {
+            let mut outcome = BidOutcome::from(&bid);
+            let dsp = root
+                .exchange
+                .dsps
+                .iter()
+                .find(|dsp| dsp.id == bid.dsp)
+                .filter(|_| bid.reason == Some(Reason::Targeting));
+            outcome.detail.extend(
+                dsp.map(|dsp| explainer.mismatch(&dsp.terms.targeting).unwrap_or("none of its deals applies".into())),
+            );
+            outcome
+        });
+        slots.push(SlotExplanation { id: wanted.id.to_string(), campaigns, bids: bids.collect() });
     }
     Ok(Explanation { slots, warnings: warnings.0 })
 }
@@ -122,12 +178,8 @@ impl Explainer<'_, '_> {
         if source.slots.binary_search(&(position as u32).into()).is_err() {
             return Some((Reason::NotBooked, format!("its `slots` do not include `{}`", slot.id)));
         }
-        let expr = targeting::parse(&source.targeting, &self.schema).expect("a snapshot's targeting was checked");
-        if !expr.holds(&self.facts) {
-            let obstacles = expr.obstacles(&self.facts, true);
-            let failures: Vec<_> =
-                obstacles.iter().map(|condition| self.failure(&source.targeting, condition)).collect();
-            return Some((Reason::Targeting, failures.join("; ")));
+        if let Some(detail) = self.mismatch(&source.targeting) {
+            return Some((Reason::Targeting, detail));
         }
         if let Err(refusal) = page.admit(slot, entry).and(page.admit_slot(slot)) {
             return Some((refusal.reason, self.detail(page, slot, entry, refusal)));
@@ -138,6 +190,14 @@ impl Explainer<'_, '_> {
             Shortfall::AheadOfPace(limit) => format!("the {limit} is being spread out, and is not behind"),
         };
         Some((shortfall.reason(), detail))
+    }
+
+    /// The conditions that keep the targeting from being true.
+    fn mismatch(&self, targeting: &str) -> Option<String> {
+        let expr = targeting::parse(targeting, &self.schema).expect("a snapshot's targeting was checked");
+        let failures =
+            || expr.obstacles(&self.facts, true).into_iter().map(|condition| self.failure(targeting, condition));
+        (!expr.holds(&self.facts)).then(|| Vec::from_iter(failures()).join("; "))
     }
 
     /// What became of a campaign that did compete.
@@ -157,12 +217,15 @@ impl Explainer<'_, '_> {
             return (Some(Reason::OutsideShare), "the draw for this request fell outside its `share`".into());
         }
         // A winner may have shut it out, by its category or by using up a cap that they share.
-        let has_room = page.vacancies(slot, self.request.slots[requested].count - winners().count() as u32) > 0;
+        let bids = page.winners.iter().filter(|winner| winner.requested == requested).count();
+        let has_room =
+            page.vacancies(slot, self.request.slots[requested].count - (winners().count() + bids) as u32) > 0;
         if let Err(refusal) = page.admit(slot, entry).and(if has_room { page.admit_slot(slot) } else { Ok(()) }) {
             return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
         }
         let id = |ad: &Ad<'_>| &page.root.campaigns[ad.place.campaign as usize].id;
         let detail = match winners().next_back() {
+            _ if bids > 0 => "a bid ranks higher, by tier and then by effective CPM".into(),
             Some(last) if last.campaign.end_of_ties > entry => format!("`{}` ranks equal, and won the draw", id(last)),
             Some(last) => format!("`{}` ranks higher, by tier and then by effective CPM", id(last)),
             None => "the slot had no room for another ad".into(),

@@ -43,8 +43,12 @@ impl<'s> Funnels<'s> {
         let visitor = Visitor { unavailable: self.unavailable, ..std::mem::take(&mut request.visitor) };
         let mut warnings = self.decider.resolve(self.snapshot, &request).warnings;
         let now = self.snapshot.calendar().moment(now);
-        let mut page =
-            Page::new(self.snapshot, &visitor, Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now });
+        let mut page = Page::new(
+            self.snapshot,
+            &visitor,
+            None,
+            Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now },
+        );
         for (requested, (wanted, logged)) in request.slots.iter().zip(&logged.slots).enumerate() {
             let Some(position) = resolve::slot(root, wanted, &mut warnings) else { continue };
             self.requests[position].0 += 1;

@@ -5,12 +5,16 @@ use std::cell::OnceCell;
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
-use super::{Ad, AdPlace, Billing, Circumstances};
-use crate::budget::{ArchivedPacing, Demand, Funds, Plan, Shortfall};
+use super::{Ad, AdPlace, Billing, Circumstances, Winner};
+use crate::auction::{Context, Format, Imp};
+use crate::budget::{ArchivedPacing, Demand, Funds, Limit, Plan, Shortfall};
 use crate::catalog::ArchivedCapsWithoutId;
+use crate::exchange::filter::{Blocks, domain, domain_and_parents};
+use crate::exchange::{ArchivedDeal, ArchivedTerms};
 use crate::frequency::{Cap, Record};
 use crate::reason::Reason;
 use crate::request::Visitor;
+use crate::schedule::ArchivedSchedule;
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot};
 use crate::time::{Calendar, Moment, Second};
@@ -23,12 +27,14 @@ const MAX_HOLD_DELAY_SECONDS: u32 = 60;
 pub(super) struct Page<'s, 'u> {
     pub root: &'s ArchivedRoot,
     pub ads: SmallVec<[Ad<'s>; 2]>,
+    pub winners: Vec<Winner>,
     /// Sponsorships that could have filled the slot in hand, and whose share the request was not in.
     pub outside_share: SmallVec<[u32; 2]>,
     pub user: Option<&'u mut Record>,
     /// See [`Decider::for_epoch`](super::Decider::for_epoch).
     pub first_hold: Second,
     visitor: &'u Visitor<'u>,
+    context: Option<&'u Context<'u>>,
     /// What the catalog's own block and allow lists say.
     screened: Result<(), Reason>,
     calendar: &'s Calendar,
@@ -40,16 +46,18 @@ pub(super) struct Page<'s, 'u> {
 
 /// The slot that is being filled.
 pub(super) struct Filling<'s> {
-    slot: &'s ArchivedSlot,
-    position: u32,
-    requested: usize,
-    vacancies: usize,
+    pub slot: &'s ArchivedSlot,
+    pub position: u32,
+    pub requested: usize,
+    pub vacancies: usize,
+    /// Of a pod.
+    pub seconds_left: u32,
     /// One draw in millionths, which sponsorships' shares take up in turn. So they do not thin each other out.
     share_draw: Option<i64>,
     /// Sampling may offer a sponsorship twice, and it must take its share of the draw once.
     shares_taken: SmallVec<[u32; 4]>,
     /// Why the best campaign that was offered did not serve.
-    refusal: Option<Reason>,
+    pub refusal: Option<Reason>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +76,7 @@ impl<'s, 'u> Page<'s, 'u> {
     pub(super) fn new<'c: 'u>(
         snapshot: &'s Snapshot,
         visitor: &'u Visitor<'u>,
+        context: Option<&'u Context<'u>>,
         circumstances: Circumstances<'c>,
     ) -> Page<'s, 'u> {
         let (root, calendar) = (snapshot.root(), snapshot.calendar());
@@ -78,6 +87,8 @@ impl<'s, 'u> Page<'s, 'u> {
             outside_share: SmallVec::new(),
             user,
             visitor,
+            context,
+            winners: Vec::new(),
             screened: root.guard.as_ref().map_or(Ok(()), |guard| guard.admit(visitor)),
             first_hold: Second(0),
             calendar,
@@ -96,8 +107,22 @@ impl<'s, 'u> Page<'s, 'u> {
 
     /// How many of the `wanted` ads the slot may still take. Naming a slot twice does not double its limit.
     pub(super) fn vacancies(&self, slot: &ArchivedSlot, wanted: u32) -> usize {
-        let placed = self.ads.iter().filter(|ad| std::ptr::eq(ad.slot, slot)).count();
-        (slot.max_ads.to_native() as usize - placed).min(wanted as usize).min(MAX_ADS - self.ads.len())
+        let won =
+            self.winners.iter().filter(|winner| std::ptr::eq(&self.root.slots[winner.slot as usize], slot)).count();
+        // An upstream caller's imps are places of their own, even under one slot's name.
+        let placed = if self.imp(0).is_some() {
+            0
+        } else {
+            won + self.ads.iter().filter(|ad| std::ptr::eq(ad.slot, slot)).count()
+        };
+        (slot.max_ads.to_native() as usize - placed)
+            .min(wanted as usize)
+            .min(MAX_ADS - self.ads.len() - self.winners.len())
+    }
+
+    #[inline]
+    pub(super) fn imp(&self, requested: usize) -> Option<&'u Imp<'u>> {
+        self.context?.imps.get(requested)
     }
 
     pub(super) fn open(&mut self, position: usize, requested: usize, wanted: u32) -> Filling<'s> {
@@ -108,6 +133,7 @@ impl<'s, 'u> Page<'s, 'u> {
             position: position as u32,
             requested,
             vacancies: self.vacancies(slot, wanted),
+            seconds_left: self.imp(requested).and_then(|imp| imp.pod_seconds).unwrap_or(u32::MAX),
             share_draw: None,
             shares_taken: SmallVec::new(),
             refusal: None,
@@ -134,16 +160,51 @@ impl<'s, 'u> Page<'s, 'u> {
     #[inline]
     fn qualify(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> Result<(), Reason> {
         self.admit(filling.slot, entry).map_err(|refusal| refusal.reason)?;
+        if self.context.is_some() {
+            self.admit_upstream(filling, entry)?;
+        }
         if !self.is_in_share(filling, entry, rng) {
             return Err(Reason::OutsideShare);
         }
         self.fund(entry).map_err(Shortfall::reason)
     }
 
+    /// What the caller demands of a campaign's ad.
+    pub(super) fn admit_upstream(&self, filling: &Filling<'s>, entry: u32) -> Result<(), Reason> {
+        let campaign = &self.root.campaigns[entry as usize];
+        if self.imp(filling.requested).is_some_and(|imp| campaign.effective_cpm.get() < imp.floor) {
+            return Err(Reason::BelowFloor);
+        }
+        let uncapped = campaign.creatives.iter().filter(|creative| self.admit_caps(creative.caps()).is_ok());
+        uncapped
+            .map(|creative| self.admit_creative(filling, creative))
+            .reduce(Result::or)
+            .unwrap_or(Err(Reason::NoCreative))
+    }
+
+    fn admit_creative(&self, filling: &Filling<'s>, creative: &ArchivedCreative) -> Result<(), Reason> {
+        let Some((context, imp)) = self.context.zip(self.imp(filling.requested)) else { return Ok(()) };
+        if !context.blocked_advertisers.is_empty()
+            && domain_and_parents(&domain(&creative.redirect)).any(|domain| (context, None).has_advertiser(domain))
+        {
+            return Err(Reason::BlockedAdvertiser);
+        }
+        match (Format::of_creative(creative, imp), creative.video_seconds.to_native()) {
+            _ if imp.is_closed => Err(Reason::NoRoom),
+            (None, _) => Err(Reason::WrongFormat),
+            (Some(Format::Video), seconds) if !imp.takes_length(seconds) || seconds > filling.seconds_left => {
+                Err(Reason::WrongSize)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Why the slot got no ad, if it got none.
     #[inline]
     pub(super) fn close(&self, filling: &Filling<'s>) -> Option<Reason> {
-        if self.ads.last().is_some_and(|ad| ad.requested == filling.requested) {
+        if self.ads.last().is_some_and(|ad| ad.requested == filling.requested)
+            || self.winners.last().is_some_and(|winner| winner.requested == filling.requested)
+        {
             return None;
         }
         let of_slot = self.admit_slot(filling.slot).err().map(|refusal| refusal.reason);
@@ -176,10 +237,8 @@ impl<'s, 'u> Page<'s, 'u> {
         if campaign.paused {
             return Err(Reason::Paused.into());
         }
-        campaign.schedule.admit(self.now.second, || {
-            *self.minute_of_week.get_or_init(|| self.calendar.minute_of_week(self.now.second))
-        })?;
-        if campaign.is_subject_to_floors && campaign.effective_cpm.get() < slot.floor_cpm.get() {
+        self.admit_schedule(&campaign.schedule)?;
+        if campaign.tier.get().is_subject_to_floors() && campaign.effective_cpm.get() < slot.floor_cpm.get() {
             return Err(Reason::BelowFloor.into());
         }
         campaign.guard.as_ref().map_or(Ok(()), |guard| guard.admit(self.visitor))?;
@@ -199,6 +258,27 @@ impl<'s, 'u> Page<'s, 'u> {
             refusal = capped;
         }
         Err(refusal)
+    }
+
+    #[inline]
+    pub(super) fn admit_schedule(&self, schedule: &ArchivedSchedule) -> Result<(), Reason> {
+        schedule.admit(self.now.second, || {
+            *self.minute_of_week.get_or_init(|| self.calendar.minute_of_week(self.now.second))
+        })
+    }
+
+    pub(super) fn admit_billing(&self) -> Result<(), Reason> {
+        if self.billing == Billing::Open { Ok(()) } else { Err(Reason::JournalFailing) }
+    }
+
+    /// Of a DSP or a deal.
+    pub(super) fn admit_terms(&self, terms: &'s ArchivedTerms) -> Result<(), Reason> {
+        if terms.paused {
+            return Err(Reason::Paused);
+        }
+        self.admit_schedule(&terms.schedule)?;
+        terms.guard.as_ref().map_or(Ok(()), |guard| guard.admit(self.visitor))?;
+        self.admit_caps(Cap::unpack(&terms.caps)).map_err(|refusal| refusal.reason)
     }
 
     #[inline]
@@ -222,18 +302,50 @@ impl<'s, 'u> Page<'s, 'u> {
         if campaign.limits().is_empty() {
             return Ok(());
         }
-        let plan = (!matches!(campaign.pacing, ArchivedPacing::Asap)).then(|| Plan::new(campaign, self.calendar));
-        let (limits, price) = (campaign.limits(), campaign.price.to_native());
-        self.funds.hold(&Demand { limits, price, plan, now: self.now, held_until: self.held_until() })
+        self.hold(&self.demand_of(campaign))
+    }
+
+    #[inline]
+    pub(super) fn hold(&mut self, demand: &Demand<'s>) -> Result<(), Shortfall<'s>> {
+        self.funds.hold(demand)
+    }
+
+    #[inline]
+    pub(super) fn demand_of(&self, campaign: &'s ArchivedCampaign) -> Demand<'s> {
+        self.demand(campaign.limits(), campaign.price.to_native(), &campaign.pacing, &campaign.schedule)
+    }
+
+    pub(super) fn demand_of_deal(&self, deal: &'s ArchivedDeal) -> Demand<'s> {
+        self.demand(deal.limits(), 0, &deal.pacing, &deal.terms.schedule)
+    }
+
+    #[inline]
+    fn demand(
+        &self,
+        limits: &'s [Limit],
+        price: u64,
+        pacing: &ArchivedPacing,
+        schedule: &'s ArchivedSchedule,
+    ) -> Demand<'s> {
+        let plan = (!matches!(pacing, ArchivedPacing::Asap)).then(|| Plan::new(pacing, schedule, self.calendar));
+        Demand { limits, price, plan, now: self.now, held_until: self.held_until() }
     }
 
     /// Adds a campaign that was just admitted and funded, and reserves its caps.
-    fn place(&mut self, filling: &Filling<'s>, entry: u32, rng: &mut impl Rng) {
-        let creative = self.draw_creative(&self.root.campaigns[entry as usize], rng);
-        self.push(filling.position, filling.requested, entry, creative as u32);
+    fn place(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) {
+        let campaign = &self.root.campaigns[entry as usize];
+        let position = self.draw_creative(filling, campaign, rng);
+        let creative = &campaign.creatives[position];
+        self.push(filling.position, filling.requested, entry, position as u32);
+        filling.seconds_left = filling.seconds_left.saturating_sub(creative.video_seconds.to_native());
+        self.reserve(filling.slot.caps().iter().chain(campaign.caps()).chain(creative.caps()));
+    }
+
+    #[inline]
+    pub(super) fn reserve<'c>(&mut self, caps: impl Iterator<Item = &'c Cap>) {
         let held_until = self.held_until();
-        if let Some((user, ad)) = self.user.as_mut().zip(self.ads.last()) {
-            ad.caps().for_each(|cap| user.reserve(cap, held_until));
+        if let Some(user) = &mut self.user {
+            caps.for_each(|cap| user.reserve(cap, held_until));
         }
     }
 
@@ -245,12 +357,14 @@ impl<'s, 'u> Page<'s, 'u> {
     }
 
     /// By weight, among those that are not capped.
-    fn draw_creative(&self, campaign: &'s ArchivedCampaign, rng: &mut impl Rng) -> usize {
+    fn draw_creative(&self, filling: &Filling<'s>, campaign: &'s ArchivedCampaign, rng: &mut impl Rng) -> usize {
         if campaign.creatives.len() == 1 {
             return 0;
         }
         let weight = |creative: &'s ArchivedCreative| {
-            self.admit_caps(creative.caps()).map_or(0, |()| creative.weight.to_native())
+            let is_admitted =
+                self.admit_caps(creative.caps()).is_ok() && self.admit_creative(filling, creative).is_ok();
+            if is_admitted { creative.weight.to_native() } else { 0 }
         };
         let (drawn, mut reached) = (rng.random_range(0..campaign.creatives.iter().map(weight).sum::<u32>()), 0);
         let position = campaign.creatives.iter().position(|creative| {

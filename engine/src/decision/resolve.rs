@@ -43,12 +43,15 @@ pub(super) fn facts<'r>(
     accepted.clear();
     for (position, given) in request.attributes.iter().enumerate() {
         let name = &given.name;
-        let Some(attribute) =
-            root.find_attribute(name).filter(|id| id.0 != root.audience_attribute || given.is_derived)
+        let Some(attribute) = root
+            .find_attribute(name)
+            .filter(|id| id.0 != root.audience_attribute || given.is_derived && name == AUDIENCE)
         else {
             let cause =
                 if name.eq_ignore_ascii_case(AUDIENCE) { "cannot be set by a request" } else { "is not declared" };
-            warnings.add(format_args!("attribute `{name:.64}` {cause}, and is ignored"));
+            if !given.is_derived {
+                warnings.add(format_args!("attribute `{name:.64}` {cause}, and is ignored"));
+            }
             continue;
         };
         let (kind, facts_before) = (root.attributes[attribute.index()].kind.get(), facts.len());

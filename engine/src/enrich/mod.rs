@@ -66,8 +66,7 @@ impl Enricher {
     pub fn enrich<'a>(&mut self, request: &mut AdRequest<'a>, sources: Sources<'a, '_>) {
         let Sources { root, knowledge, .. } = sources;
         let (policy, visitor) = (&root.settings.privacy, &mut request.visitor);
-        let vendor = || policy.tcf_vendor.as_ref().map(|vendor| vendor.to_native());
-        let consent = request.privacy.as_ref().map_or(Consent::Unstated, |signals| signals.consent(vendor()));
+        let consent = request.privacy.as_ref().map_or(Consent::Unstated, |signals| policy.consent(signals));
         (visitor.is_refused, visitor.unavailable) = (!policy.allows(consent), &knowledge.unavailable);
         request.faults.extend(
             (consent == Consent::Unreadable).then_some("a consent string cannot be read, and counts as a refusal"),
@@ -75,7 +74,7 @@ impl Enricher {
         if !visitor.is_refused && !request.device.other_ids.is_empty() {
             request.visitor.identities = linkable(request, sources);
         }
-        if knowledge.extras.geo.is_some() || root.needs.screening {
+        if knowledge.extras.geo.is_some() || root.needs.screening || root.exchange.has_dsps() {
             locate(request, sources);
         }
         if root.needs.agent && !request.device.agent.is_empty() {

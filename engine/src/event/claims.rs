@@ -32,11 +32,14 @@ pub struct Claims<'a> {
     pub served_at: Second,
     /// For how long a conversion can be attributed to the event.
     pub window_seconds: u32,
-    /// Where a click goes. Empty for an impression.
+    /// Where a click goes, or an impression's billing notice. A DSP's ad may have neither.
     pub redirect: &'a str,
 }
 
 impl<'a> Claims<'a> {
+    /// When a test's ad expires, so that its events never count.
+    pub const OF_A_TEST: Second = Second(0);
+
     #[inline]
     pub fn write(&self, bytes: &mut Vec<u8>) {
         self.ad.write(bytes);

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{AdId, Beacon, EventKind, PackedLabels};
+use crate::auction::notices::Delivery;
 use crate::budget::{Charge, Hold};
 use crate::device::{User, UserKey};
 use crate::partition::Partition;
@@ -46,6 +47,14 @@ pub enum Entry<'a> {
     },
     /// All that a shard knows of the user is forgotten.
     Erasure(User),
+    /// One attempt to deliver an impression's billing notice. `status` is 0 if there was no answer.
+    Notice {
+        ad: AdId,
+        at: Moment,
+        labels: PackedLabels<'a>,
+        delivery: Delivery,
+        status: u16,
+    },
 }
 
 /// What reports add up.
@@ -69,6 +78,17 @@ pub enum Metric {
     /// In billionths.
     ConversionValue,
     Beacon(Beacon),
+    /// Calls to a DSP. One may be for several placements.
+    Calls,
+    /// How often a placement was in a call, and how often that got a bid for it.
+    Asked,
+    Answered,
+    Bids,
+    /// Why a placement was not asked, or gave no bid.
+    Silent(Reason),
+    /// Why a bid did not win.
+    Lost(Reason),
+    Notices(Delivery),
 }
 
 /// An impression or click that was counted.
@@ -91,6 +111,8 @@ pub struct Event<'a> {
     pub caps: &'a [u8],
     /// For how long a conversion can be attributed to it. Zero if its advertiser has none.
     pub window_seconds: u32,
+    /// The billing notice that is owed for it, if any.
+    pub notice: &'a str,
 }
 
 /// A conversion that was attributed to an event of one ad.
@@ -108,12 +130,29 @@ pub struct Conversion<'a> {
     pub value: u128,
 }
 
+impl Metric {
+    pub fn is_of_bidding(self) -> bool {
+        matches!(
+            self,
+            Metric::Calls
+                | Metric::Asked
+                | Metric::Answered
+                | Metric::Bids
+                | Metric::Silent(_)
+                | Metric::Lost(_)
+                | Metric::Notices(_)
+        )
+    }
+}
+
 impl Entry<'_> {
     /// The one whose state it changes.
     pub fn partition(&self) -> Option<Partition> {
         match self {
             Entry::Tally { .. } | Entry::BudgetHold(_) => None,
-            Entry::Event(Event { ad, .. }) | Entry::Conversion(Conversion { ad, .. }) => Some(ad.partition),
+            Entry::Event(Event { ad, .. }) | Entry::Conversion(Conversion { ad, .. }) | Entry::Notice { ad, .. } => {
+                Some(ad.partition)
+            }
             Entry::UserHolds { user, .. }
             | Entry::Notes { user, .. }
             | Entry::LinkedImpression { user, .. }

@@ -22,6 +22,9 @@ pub struct Labels<'a> {
     pub advertiser: &'a str,
     pub creative: &'a str,
     pub slot: &'a str,
+    pub dsp: &'a str,
+    pub placement: &'a str,
+    pub deal: &'a str,
     pub os: &'a str,
     pub country: &'a str,
     pub region: &'a str,
@@ -50,6 +53,19 @@ impl<'a> PackedLabels<'a> {
         PackedLabels(buffer)
     }
 
+    /// `names` are the slot, the DSP, its placement and the deal.
+    pub fn of_bid(names: [&str; 4], cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
+        buffer.clear();
+        buffer.extend_from_slice(&PackedLabels::NO_CREATIVE[1..]);
+        names
+            .into_iter()
+            .flat_map(|name| [BETWEEN_LABELS, name])
+            .for_each(|part| buffer.extend_from_slice(part.as_bytes()));
+        buffer.push(BEFORE_COHORT);
+        buffer.extend_from_slice(cohort);
+        PackedLabels(buffer)
+    }
+
     /// The ad's own part, and its cohort. Either unpacks by itself.
     pub fn split(self) -> [PackedLabels<'a>; 2] {
         let (ad, cohort) =
@@ -62,9 +78,10 @@ impl<'a> PackedLabels<'a> {
             let text = str::from_utf8(part.0).unwrap_or_default();
             text.trim_start_matches(char::from(BEFORE_COHORT)).split(['\n'])
         });
-        let [campaign, advertiser, creative, slot] = std::array::from_fn(|_| ad.next().unwrap_or_default());
+        let [campaign, advertiser, creative, slot, dsp, placement, deal] =
+            std::array::from_fn(|_| ad.next().unwrap_or_default());
         let [os, country, region] = std::array::from_fn(|_| cohort.next().unwrap_or_default());
-        Labels { campaign, advertiser, creative, slot, os, country, region }
+        Labels { campaign, advertiser, creative, slot, dsp, placement, deal, os, country, region }
     }
 }
 

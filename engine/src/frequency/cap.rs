@@ -16,14 +16,27 @@ const LIFETIME_SECONDS: u32 = 400 * SECONDS_PER_DAY;
 /// Whose events a cap counts.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope<'a> {
-    Creative { campaign: &'a str, creative: &'a str },
+    Creative {
+        campaign: &'a str,
+        creative: &'a str,
+    },
     Campaign(&'a str),
     Advertiser(&'a str),
     Category(&'a str),
     Slot(&'a str),
+    Dsp(&'a str),
+    Deal {
+        dsp: &'a str,
+        deal: &'a str,
+    },
+    /// One of a DSP's creatives, by its fingerprint.
+    Bid {
+        dsp: &'a str,
+        creative: u128,
+    },
 }
 
-const SCOPE_NAMES: [&str; 5] = ["creative", "campaign", "advertiser", "category", "slot"];
+const SCOPE_NAMES: [&str; 8] = ["creative", "campaign", "advertiser", "category", "slot", "DSP", "deal", "repeat"];
 
 impl Scope<'_> {
     /// Its position in [`SCOPE_NAMES`], and a digest of its ID.
@@ -34,6 +47,9 @@ impl Scope<'_> {
             Scope::Advertiser(id) => (2, digest(0, id)),
             Scope::Category(id) => (3, digest(0, id)),
             Scope::Slot(id) => (4, digest(0, id)),
+            Scope::Dsp(id) => (5, digest(0, id)),
+            Scope::Deal { dsp, deal } => (6, digest(digest(0, dsp) as u64, deal)),
+            Scope::Bid { dsp, creative } => (7, digest(creative as u64, dsp)),
         }
     }
 }

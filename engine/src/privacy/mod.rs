@@ -11,6 +11,9 @@ use strings::{GPP_TCF_EU, gpp_opts_out, gpp_sections, tcf_consents, us_privacy_o
 pub struct Signals<'a> {
     /// Limited ad tracking, personalisation switched off, a minor or a child, or a signal that could not be read.
     pub refuses: bool,
+    /// Two of those, which bidders are told of.
+    pub limits_tracking: bool,
+    pub is_child: bool,
     /// Personalisation was switched on.
     pub grants: bool,
     pub gdpr_applies: Option<bool>,
@@ -41,12 +44,25 @@ pub struct Policy {
 }
 
 impl ArchivedPolicy {
+    pub(crate) fn consent(&self, signals: &Signals<'_>) -> Consent {
+        signals.consent(self.tcf_vendor.as_ref().map(|vendor| vendor.to_native()))
+    }
+
+    pub fn admits(&self, signals: &Signals<'_>) -> bool {
+        self.allows(self.consent(signals))
+    }
+
     pub(crate) fn allows(&self, consent: Consent) -> bool {
         consent == Consent::Given || consent == Consent::Unstated && !self.requires_consent
     }
 }
 
 impl Signals<'_> {
+    /// Whether a DSP may be told who the user is, given that we may know. Under the TCF it needs its own consent.
+    pub fn allow_vendor(&self, tcf_vendor: Option<u16>) -> bool {
+        self.consent(Some(tcf_vendor.unwrap_or(0))) <= Consent::Given
+    }
+
     /// Any refusal outweighs any consent.
     pub fn consent(&self, tcf_vendor: Option<u16>) -> Consent {
         let of_opt_out = |opts_out: Option<bool>| {

@@ -68,6 +68,7 @@ pub(super) fn tcf_consents(text: &str, vendor: Option<u16>) -> Option<bool> {
     let (last_vendor, has_ranges) = (bits.seek(TCF_VENDORS_AT).number(16)?, bits.flag()?);
     let has_vendor = match vendor.map(u32::from) {
         None => true,
+        Some(0) => false,
         Some(vendor) if has_ranges => (0..bits.number(12)?).try_fold(false, |found, _| {
             let (is_range, first) = (bits.flag()?, bits.number(16)?);
             Some(found | (first..=if is_range { bits.number(16)? } else { first }).contains(&vendor))

@@ -12,11 +12,12 @@ use crate::budget::{Owner, PackedLimit};
 use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
 use crate::enrich::{DERIVED, FROM_ADDRESS, Needs};
 use crate::event::{COHORT_ATTRIBUTES, EventKind, PackedLabels};
+use crate::exchange::Terms;
 use crate::frequency::Cap;
 use crate::index::Matcher;
 use crate::money::Money;
 use crate::names::{NameTable, digest, folded_digest};
-use crate::targeting::{AUDIENCE, AttributeId, Schema};
+use crate::targeting::{AUDIENCE, AttributeId, Expr, Schema};
 
 const AMPLE_BYTES_PER_CAMPAIGN: usize = 2048;
 
@@ -56,6 +57,7 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
         sources: ranked.iter().copied().map(source).collect(),
         matcher: matcher(&catalog, &ranked),
         settings: catalog.settings.clone(),
+        exchange: catalog.exchange.clone(),
     };
     drop(catalog);
     // Room that is never written to costs nothing, and growing would copy it all.
@@ -72,22 +74,47 @@ fn has_caps(catalog: &Catalog<'_>) -> bool {
     let is_capped = |campaign: &Campaign<'_>| {
         !campaign.caps.is_empty() || campaign.creatives.iter().any(|creative| !creative.caps.is_empty())
     };
-    catalog.slots.iter().any(|slot| !slot.caps.is_empty()) || catalog.campaigns.iter().any(is_capped)
+    catalog.slots.iter().any(|slot| !slot.caps.is_empty())
+        || catalog.campaigns.iter().any(is_capped)
+        || terms(catalog).any(|terms| !terms.caps.is_empty())
+        || catalog.exchange.filters.iter().any(|filter| filter.repeat_seconds.is_some())
+}
+
+fn terms<'c>(catalog: &'c Catalog<'_>) -> impl Iterator<Item = &'c Terms> {
+    catalog.exchange.dsps.iter().map(|dsp| &dsp.terms).chain(catalog.exchange.deals.iter().map(|deal| &deal.terms))
+}
+
+/// In the order of the matcher's entries.
+fn expressions<'c>(campaigns: impl Iterator<Item = &'c Campaign<'c>>, catalog: &'c Catalog<'_>) -> Vec<&'c Expr> {
+    campaigns
+        .map(|campaign| &campaign.targeting)
+        .chain(catalog.bookings.iter().map(|booking| &booking.targeting))
+        .collect()
 }
 
 /// An attribute is derived if it is declared or targeted. With a database, so are the two that reports are divided by.
+/// With DSPs, so are those that they are told.
 fn needs(catalog: &Catalog<'_>) -> Needs {
     let (schema, mut is_targeted) = (&catalog.schema, vec![false; catalog.schema.attributes().len()]);
-    for campaign in &catalog.campaigns {
-        campaign.targeting.for_each_condition(&mut |condition| is_targeted[condition.attribute.index()] = true);
+    for targeting in expressions(catalog.campaigns.iter(), catalog) {
+        targeting.for_each_condition(&mut |condition| is_targeted[condition.attribute.index()] = true);
     }
     let derived = DERIVED.map(|name| {
         let is_wanted = |id: AttributeId| {
-            schema.is_declared(id) || is_targeted[id.0 as usize] || matches!(name, "country" | "region")
+            schema.is_declared(id)
+                || is_targeted[id.0 as usize]
+                || matches!(name, "country" | "region")
+                || !catalog.exchange.dsps.is_empty() && name != "crawler"
         };
         schema.find(name).is_some_and(|id| is_wanted(id) && schema.is_as_built_in(id))
     });
-    let mut guards = catalog.campaigns.iter().map(|campaign| &campaign.guard).chain([&catalog.guard]).flatten();
+    let mut guards = catalog
+        .campaigns
+        .iter()
+        .map(|campaign| &campaign.guard)
+        .chain(terms(catalog).map(|terms| &terms.guard))
+        .chain([&catalog.guard])
+        .flatten();
     let screening = guards.any(|guard| !guard.block.is_empty() || !guard.allow.is_empty());
     Needs { derived, agent: derived[FROM_ADDRESS..].contains(&true), screening }
 }
@@ -109,8 +136,15 @@ fn matcher(catalog: &Catalog<'_>, ranked: &[&Campaign<'_>]) -> Matcher {
     ranked
         .chunk_by(|a, b| rank(a) == rank(b))
         .for_each(|ties| is_sampled.extend(ties.iter().map(|_| ties.len() >= layout::MANY_TIES)));
-    let expressions: Vec<_> = ranked.iter().map(|campaign| &campaign.targeting).collect();
-    Matcher::build(&catalog.schema, &expressions, &groups, |entry| is_sampled[entry])
+    groups.resize(catalog.slots.len() * if catalog.exchange.dsps.is_empty() { 2 } else { 3 }, Vec::new());
+    for (booking, entry) in
+        catalog.bookings.iter().zip(ranked.len() as u32..).filter(|_| !catalog.exchange.dsps.is_empty())
+    {
+        booking.slots.iter().for_each(|&slot| groups[catalog.slots.len() * 2 + slot as usize].push(entry));
+    }
+    Matcher::build(&catalog.schema, &expressions(ranked.iter().copied(), catalog), &groups, |entry| {
+        is_sampled.get(entry) == Some(&true)
+    })
 }
 
 fn slot(slot: &Slot<'_>) -> layout::Slot {
@@ -133,7 +167,7 @@ fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
             category: campaign.category.map(&mut number),
             exclusive: campaign.exclusive,
             paused: campaign.paused,
-            is_subject_to_floors: campaign.tier.is_subject_to_floors(),
+            tier: campaign.tier,
             guard: campaign.guard.clone(),
             caps: Cap::pack(&campaign.caps),
             limits: limits(campaign),
@@ -158,8 +192,14 @@ fn owners(catalog: &Catalog<'_>) -> (NameTable, Vec<Vec<PackedLimit>>) {
     let declared = catalog.advertisers.iter().map(|(owner, limits)| (*owner, limits.as_slice()));
     let campaigns = catalog.campaigns.iter().map(|campaign| (Owner::campaign(campaign.id), campaign.limits.as_slice()));
     let named = catalog.campaigns.iter().map(|campaign| (Owner::advertiser(campaign.advertiser), [].as_slice()));
+    let Catalog { exchange, .. } = catalog;
+    let deals = exchange
+        .deals
+        .iter()
+        .map(|deal| (Owner::deal(&exchange.dsps[deal.dsp as usize].id, &deal.id), bytemuck::cast_slice(&deal.limits)));
     let (mut known, mut positions, mut lists) = (HashSet::new(), Vec::new(), vec![Vec::new()]);
-    for (owner, limits) in declared.chain(campaigns).chain(named).filter(|(owner, _)| known.insert(*owner)) {
+    for (owner, limits) in declared.chain(campaigns).chain(named).chain(deals).filter(|(owner, _)| known.insert(*owner))
+    {
         positions.push((owner.0, if limits.is_empty() { 0 } else { lists.len() as u32 }));
         lists.extend((!limits.is_empty()).then(|| bytemuck::cast_slice(limits).to_vec()));
     }
@@ -182,6 +222,7 @@ fn creative(&Campaign { id: campaign, advertiser, .. }: &Campaign<'_>, creative:
     rendered.pop();
     layout::Creative {
         weight: creative.weight,
+        video_seconds: creative.content.video.as_ref().map_or(0, |video| video.seconds),
         rendered,
         labels: PackedLabels::of_creative(campaign, advertiser, creative.id),
         redirect: creative.redirect.to_string(),

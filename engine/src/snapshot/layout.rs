@@ -2,9 +2,11 @@
 
 use rkyv::{Archive, Serialize};
 
+use crate::auction::Rank;
 use crate::budget::{Limit, Owner, Pacing, PackedLimit};
-use crate::catalog::{Import, Settings};
+use crate::catalog::{Import, Settings, Tier};
 use crate::enrich::Needs;
+use crate::exchange::Exchange;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
 use crate::money::Money;
@@ -37,6 +39,7 @@ pub struct Root {
     /// Parallel to `campaigns`, and kept apart because no decision reads them.
     pub sources: Vec<CampaignSource>,
     pub matcher: Matcher,
+    pub exchange: Exchange,
     /// For every campaign and advertiser, its position in `owner_limits`.
     pub(super) owners: NameTable,
     /// For every advertiser that takes conversions, the version of its postback key.
@@ -63,7 +66,7 @@ pub struct Campaign {
     pub category: Option<u32>,
     pub exclusive: bool,
     pub paused: bool,
-    pub is_subject_to_floors: bool,
+    pub tier: Tier,
     pub(crate) guard: Option<Box<Guard>>,
     pub(super) caps: Vec<PackedCap>,
     pub(super) limits: Vec<PackedLimit>,
@@ -90,6 +93,8 @@ pub struct CampaignSource {
 #[derive(Archive, Serialize)]
 pub struct Creative {
     pub weight: u32,
+    /// Zero if it has no video.
+    pub video_seconds: u32,
     /// A JSON object with `campaign`, `creative` and `content`, without its closing brace.
     pub rendered: String,
     pub redirect: String,
@@ -116,6 +121,11 @@ impl ArchivedRoot {
     #[inline]
     pub fn find_slot(&self, id: &str) -> Option<usize> {
         self.slot_names.get(slot_digest(id)).map(|position| position as usize)
+    }
+
+    /// The matcher's group of the DSPs, deals and floors of a slot. A catalog without DSPs has none.
+    pub(crate) fn exchange_group(&self, slot: usize) -> usize {
+        self.slots.len() * 2 + slot
     }
 
     /// By its folded ID.
@@ -174,12 +184,16 @@ impl ArchivedRoot {
 }
 
 impl ArchivedSlot {
-    pub(crate) fn caps(&self) -> &[Cap] {
+    pub fn caps(&self) -> &[Cap] {
         Cap::unpack(&self.caps)
     }
 }
 
 impl ArchivedCampaign {
+    pub fn rank(&self) -> Rank {
+        (self.tier.get(), std::cmp::Reverse(self.effective_cpm.get()))
+    }
+
     pub(crate) fn limits(&self) -> &[Limit] {
         bytemuck::cast_slice(&self.limits)
     }

@@ -7,6 +7,7 @@ use rkyv::rancor;
 
 pub use compile::{Compiled, compile};
 
+use crate::exchange::words::Words;
 use crate::time::Calendar;
 use layout::ArchivedRoot;
 
@@ -22,6 +23,8 @@ pub struct InvalidSnapshot(String);
 pub struct Snapshot {
     bytes: bytes::Bytes,
     calendar: Calendar,
+    /// By filter.
+    words: Vec<Option<Words>>,
 }
 
 impl Snapshot {
@@ -29,7 +32,13 @@ impl Snapshot {
     pub fn new(bytes: bytes::Bytes) -> Result<Snapshot, InvalidSnapshot> {
         let root = rkyv::access::<ArchivedRoot, rancor::Error>(&bytes).map_err(|e| InvalidSnapshot(e.to_string()))?;
         let calendar = Calendar::named(&root.timezone).ok_or(InvalidSnapshot("unknown time zone".into()))?;
-        Ok(Snapshot { bytes, calendar })
+        let words = root
+            .exchange
+            .filters
+            .iter()
+            .map(|filter| Words::new(filter.words.iter().map(|word| word.as_str())))
+            .collect();
+        Ok(Snapshot { bytes, calendar, words })
     }
 
     #[inline]
@@ -37,6 +46,10 @@ impl Snapshot {
     pub fn root(&self) -> &ArchivedRoot {
         // SAFETY: `new` validated these bytes, and `Bytes` neither moves nor changes them.
         unsafe { rkyv::access_unchecked(&self.bytes) }
+    }
+
+    pub(crate) fn words(&self, filter: usize) -> Option<&Words> {
+        self.words[filter].as_ref()
     }
 
     pub fn calendar(&self) -> &Calendar {

@@ -122,7 +122,25 @@ fn a_rule_that_could_not_take_effect_is_an_error() {
     ] {
         assert_one_fault(&catalog(top, &[("x", keys)]), Format::Yaml, expected);
     }
-    assert_one_fault(&catalog("dsps: [{id: a}]", &[]), Format::Yaml, "does not support `dsps`");
+    for (keys, expected) in [
+        ("currency: eur", "there is no rate for EUR"),
+        ("approved: [x]", "needs `review: before`"),
+        ("protocol: vast", "add `estimate_cpm`"),
+        ("headers: {Host: x}", "not a header that can be set"),
+        ("price_keys: {encryption: abc, integrity: AAAAAAAAAAAAAAAAAAAAAA}", "at least 16 bytes"),
+        ("deals: {id: d, type: pd, cpm: 1, slots: b}", "a slot that its DSP has not"),
+        ("deals: {id: d, type: pdb, cpm: 1, goal: {impressions: 9}}", "nothing to pace"),
+        ("mapping: {request: {to: a, from: 'imp[].id'}}", "equally many `[]`"),
+        ("mapping: {request: {to: 'a[x]', const: 1}}", "write a path"),
+    ] {
+        assert_one_fault(
+            &format!(
+                "slots: [{{id: a}}, {{id: b}}]\ndsps: [{{id: x, endpoint: 'http://x.example', slots: a, {keys}}}]"
+            ),
+            Format::Yaml,
+            expected,
+        );
+    }
 }
 
 #[test]

@@ -120,7 +120,7 @@ impl World {
         let (funds, now) = (&mut self.wallets[self.shard], self.snapshot.calendar().moment(self.now));
         let circumstances =
             Circumstances { user: self.has_device_id.then_some(&mut record), funds, billing: self.billing, now };
-        let decision = self.decider.decide(resolved, circumstances, &mut self.rng);
+        let decision = self.decider.decide(resolved, circumstances, None, &mut self.rng);
         self.users.store(user(), &record);
         self.no_fills = decision.slots.iter().map(|slot| slot.no_fill).collect();
         let served = decision.ads.iter().map(|ad| Served {
@@ -179,7 +179,7 @@ impl World {
     pub(crate) fn explain(&mut self, words: &str) -> Vec<Vec<Outcome>> {
         let user = self.has_device_id.then(|| self.record());
         let standing = Standing { user, ledger: &self.ledger, billing: self.billing, now: self.now };
-        let explanation = explain(&self.snapshot, &request(words), standing, None, &mut self.rng).unwrap();
+        let explanation = explain(&self.snapshot, &request(words), standing, None, None, &mut self.rng).unwrap();
         explanation.slots.into_iter().map(|slot| slot.campaigns).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! The JSON of `POST /v1/ads`.
 
-mod person;
+pub(crate) mod person;
 mod request;
 mod response;
 

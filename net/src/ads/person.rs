@@ -9,22 +9,15 @@ use adshard_engine::request::AdRequest;
 use jiter::Peek;
 
 use super::request::{BadRequest, Read, object, string_or_number};
+use crate::json::{Lenient, Parsed};
 
 const MAX_OTHER_IDS: usize = 8;
 const MAX_GPP_SECTIONS: usize = 64;
 
-/// Empty if it is null, a list or an object.
-fn text<'a>(json: &mut JsonReader<'a>) -> Read<Cow<'a, str>> {
-    match json.peek()? {
-        Peek::Object | Peek::Array => Ok(json.skip().map(|()| "".into())?),
-        peek => Ok(json.scalar(peek)?.unwrap_or_default()),
-    }
-}
-
 /// The outer `None` is that it cannot be read, and the inner that it is null or blank.
-fn flag(json: &mut JsonReader<'_>) -> Read<Option<Option<bool>>> {
+fn flag(json: &mut JsonReader<'_>) -> Parsed<Option<Option<bool>>> {
     let is_scalar = !matches!(json.peek()?, Peek::Object | Peek::Array);
-    Ok(match text(json)?.trim().to_ascii_lowercase().as_str() {
+    Ok(match json.text()?.trim().to_ascii_lowercase().as_str() {
         "true" | "1" => Some(Some(true)),
         "false" | "0" => Some(Some(false)),
         "" if is_scalar => Some(None),
@@ -46,9 +39,9 @@ pub(super) fn device_member<'a>(
 ) -> Read {
     let device = &mut request.device;
     match key {
-        "ip" | "ipv6" => text(json).map(|address| device.addresses[usize::from(key == "ipv6")] = address),
-        "ua" => text(json).map(|agent| device.agent = agent),
-        "lat" | "lon" => text(json).map(|number| degrees[usize::from(key == "lon")] = number.trim().parse().ok()),
+        "ip" | "ipv6" => device.addresses[usize::from(key == "ipv6")] = json.text()?,
+        "ua" => device.agent = json.text()?,
+        "lat" | "lon" => degrees[usize::from(key == "lon")] = json.text()?.trim().parse().ok(),
         "ids" => object(json, "`device.ids` must be an object, such as {\"idfa\": \"…\"}", |json, _kind| {
             let mut add = |json: &mut JsonReader<'a>| device_id(json).map(|id| device.other_ids.push(id));
             if json.peek()? == Peek::Array { json.items(add) } else { add(json) }?;
@@ -57,19 +50,30 @@ pub(super) fn device_member<'a>(
             } else {
                 Ok(())
             }
-        }),
-        "lmt" => privacy_member(json, "limit_ad_tracking", request),
-        _ => Ok(json.skip()?),
+        })?,
+        "lmt" => privacy_member(json, "limit_ad_tracking", request)?,
+        _ => json.skip()?,
     }
+    Ok(())
+}
+
+/// An object of a text for each DSP.
+pub(crate) fn by_dsp<'a>(json: &mut JsonReader<'a>, pairs: &mut Vec<(Cow<'a, str>, Cow<'a, str>)>) -> Parsed {
+    json.object(|json, dsp| json.text().map(|text| pairs.push((dsp, text))))
 }
 
 /// A signal that we cannot read may be a refusal, so it counts as one.
-pub(super) fn privacy_member<'a>(json: &mut JsonReader<'a>, key: &str, request: &mut AdRequest<'a>) -> Read {
+pub(crate) fn privacy_member<'a>(json: &mut JsonReader<'a>, key: &str, request: &mut AdRequest<'a>) -> Parsed {
     let signals: &mut Signals<'a> = request.privacy.get_or_insert_default();
     let is_text = !matches!(json.peek()?, Peek::Object | Peek::Array);
     let is_read = match key {
         "limit_ad_tracking" | "minor" | "coppa" | "gpc" => {
-            flag(json)?.map(|is_set| signals.refuses |= is_set == Some(true)).is_some()
+            flag(json)?.map(|is_set| is_set == Some(true)).is_some_and(|is_set| {
+                signals.refuses |= is_set;
+                *if key == "coppa" { &mut signals.is_child } else { &mut signals.limits_tracking } |=
+                    is_set && matches!(key, "coppa" | "limit_ad_tracking");
+                true
+            })
         }
         "personalised" | "personalized" => flag(json)?
             .map(|is_on| {
@@ -77,12 +81,12 @@ pub(super) fn privacy_member<'a>(json: &mut JsonReader<'a>, key: &str, request: 
             })
             .is_some(),
         "gdpr" => flag(json)?.map(|applies| signals.gdpr_applies = applies).is_some(),
-        "tcf" if is_text => text(json).map(|text| signals.tcf = text).map(|()| true)?,
-        "gpp" if is_text => text(json).map(|text| signals.gpp = text).map(|()| true)?,
-        "us_privacy" if is_text => text(json).map(|text| signals.us_privacy = text).map(|()| true)?,
+        "tcf" if is_text => json.text().map(|text| signals.tcf = text).map(|()| true)?,
+        "gpp" if is_text => json.text().map(|text| signals.gpp = text).map(|()| true)?,
+        "us_privacy" if is_text => json.text().map(|text| signals.us_privacy = text).map(|()| true)?,
         "gpp_sid" => {
             let mut add = |json: &mut JsonReader<'a>| {
-                text(json).map(|ids| {
+                json.text().map(|ids| {
                     signals.gpp_sections.extend(ids.split([',', '_']).filter_map(|id| id.trim().parse::<u32>().ok()))
                 })
             };

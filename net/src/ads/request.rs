@@ -10,6 +10,8 @@ use adshard_engine::screen::Position;
 use jiter::{JiterError, Peek};
 
 use super::person;
+use crate::json::{Lenient, Parsed};
+use crate::openrtb::inbound;
 
 pub const MAX_SLOTS: usize = 64;
 
@@ -75,9 +77,10 @@ pub fn read_routed<'a, R>(
             }
             key => Ok(person::device_member(json, key, request, &mut degrees)?),
         }),
-        "privacy" => {
-            Ok(object(json, "`privacy` must be an object", |json, key| person::privacy_member(json, &key, request))?)
-        }
+        "privacy" => Ok(object(json, "`privacy` must be an object", |json, key| {
+            Read::Ok(person::privacy_member(json, &key, request)?)
+        })?),
+        "site" | "app" | "timeout_ms" | "buyer_ids" | "buyer_tokens" => Ok(for_bidders(json, &key, request)?),
         "attributes" => Ok(object(json, "`attributes` must be an object", |json, name| {
             midway.take_if(|_| json.position() * 2 > body.len()).into_iter().for_each(|midway| midway());
             attribute(json, name, request)
@@ -90,14 +93,25 @@ pub fn read_routed<'a, R>(
     })?;
     midway.into_iter().for_each(|midway| midway());
     json.finish()?;
-    // A device that has no position often says 0, 0.
-    request.device.position =
-        degrees[0].zip(degrees[1]).filter(|&both| both != (0.0, 0.0)).and_then(|(lat, lon)| Position::new(lat, lon));
+    request.device.position = Position::of_device(degrees);
     if has_slots {
         Ok(())
     } else {
         Err(BadRequest::Shape("`slots` is missing; send \"slots\": [{\"id\": \"…\"}]").into())
     }
+}
+
+#[cold]
+fn for_bidders<'a>(json: &mut JsonReader<'a>, key: &str, request: &mut AdRequest<'a>) -> Parsed {
+    let mut context = request.context.take().unwrap_or_default();
+    match key {
+        "timeout_ms" => context.timeout_ms = json.number()?,
+        "buyer_ids" => person::by_dsp(json, &mut context.buyer_ids)?,
+        "buyer_tokens" => person::by_dsp(json, &mut context.buyer_tokens)?,
+        _ => inbound::property(json, key, &mut context, request)?,
+    }
+    request.context = Some(context);
+    Ok(())
 }
 
 pub(super) fn object<'a, E: From<BadRequest> + From<JiterError>>(

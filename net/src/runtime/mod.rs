@@ -3,14 +3,14 @@
 mod signal;
 mod socket;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use monoio::time::TimeDriver;
 use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder};
 
 pub use signal::{Alarm, Bell, Listening};
-pub(crate) use socket::{Acceptor, Socket};
+pub(crate) use socket::{Acceptor, Socket, has_too_many_sockets, limit_sockets};
 
 const RING_ENTRIES: u32 = 4096;
 
@@ -82,4 +82,9 @@ pub async fn sleep(duration: Duration) {
 /// `None` if the time ran out first. Close any socket whose read was given up, since bytes may be lost.
 pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
     monoio::time::timeout(limit, future).await.ok()
+}
+
+/// Like [`within`].
+pub async fn until<T>(deadline: Instant, future: impl Future<Output = T>) -> Option<T> {
+    monoio::time::timeout_at(deadline.into(), future).await.ok()
 }

@@ -2,6 +2,7 @@
 //!
 //! monoio-compat does the same with an allocation for each read and write, and 16 KiB for each connection.
 
+use std::cell::Cell;
 use std::io::{self, IoSlice};
 use std::net::{Shutdown, SocketAddr};
 use std::pin::{Pin, pin};
@@ -31,7 +32,7 @@ impl Acceptor {
 
     /// Never drop this future: monoio would leak the connection. Use [`Acceptor::close`].
     pub(crate) async fn accept(&self) -> io::Result<Socket> {
-        Ok(Socket(self.listener.accept().await?.0))
+        Ok(Socket(self.listener.accept().await?.0, Counted::new()))
     }
 
     /// Makes every `accept` fail, also one that is waiting.
@@ -40,11 +41,45 @@ impl Acceptor {
     }
 }
 
-pub(crate) struct Socket(TcpStream);
+pub(crate) struct Socket(TcpStream, Counted);
+
+thread_local! {
+    /// How many sockets this loop has open, and how many it may.
+    static SOCKETS: (Cell<usize>, Cell<usize>) = const { (Cell::new(0), Cell::new(usize::MAX)) };
+}
+
+/// Keeps this loop's clients and calls together from using up the descriptors that the journal needs.
+pub(crate) fn limit_sockets(most: usize) {
+    SOCKETS.with(|(_, limit)| limit.set(most));
+}
+
+pub(crate) fn has_too_many_sockets() -> bool {
+    SOCKETS.with(|(open, limit)| open.get() > limit.get())
+}
+
+struct Counted(());
+
+impl Counted {
+    fn new() -> Counted {
+        SOCKETS.with(|(open, _)| open.update(|open| open + 1));
+        Counted(())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        SOCKETS.with(|(open, _)| open.update(|open| open - 1));
+    }
+}
 
 impl Socket {
     pub(crate) async fn connect(address: SocketAddr) -> io::Result<Socket> {
-        TcpStream::connect_addr(address).await.map(Socket)
+        // The last eighth is left to clients.
+        if SOCKETS.with(|(open, limit)| open.get() > limit.get() - limit.get() / 8) {
+            return Err(io::Error::other("too many files are open; raise `ulimit -Hn`"));
+        }
+        let counted = Counted::new();
+        Ok(Socket(TcpStream::connect_addr(address).await?, counted))
     }
 
     /// Ours, and the peer's.
@@ -58,7 +93,12 @@ impl Socket {
         let (reading, writing) = self.0.into_split();
         let reader = Reader { half: reading, buffer: Vec::with_capacity(READ_BYTES), taken: 0, streak: 0 };
         let writer = Writer { half: writing, buffer: Vec::new() };
-        Ok(Io { reading: Operation::new(reader, receive), writing: Operation::new(writer, send), on_data })
+        Ok(Io {
+            reading: Operation::new(reader, receive),
+            writing: Operation::new(writer, send),
+            on_data,
+            _counted: self.1,
+        })
     }
 }
 
@@ -121,6 +161,7 @@ struct Io<R, W, D> {
     reading: Operation<Reader, R>,
     writing: Operation<Writer, W>,
     on_data: D,
+    _counted: Counted,
 }
 
 impl<R: Future<Output = (Reader, io::Result<usize>)>, W, D: Fn() + Unpin> Read for Io<R, W, D> {

@@ -6,7 +6,6 @@ mod reply;
 mod shared_io;
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::mem::MaybeUninit;
@@ -20,7 +19,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::request::Parts;
-use http::{Method, StatusCode, Uri};
+use http::{HeaderMap, Method, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use hyper::rt::{Read, ReadBuf, Write};
@@ -29,13 +28,16 @@ use hyper::service::service_fn;
 
 pub use connections::ConnectionCounts;
 pub use proxies::Proxies;
-pub use reply::{Body, Reply};
+pub use reply::{Body, Page, Reply};
 
+use crate::gzip::{self, Unpacking};
 use crate::runtime::{self, Acceptor, Socket};
 use connections::{Connection, Connections, Phase};
 use shared_io::SharedIo;
 
 pub const MAX_BODY_BYTES: usize = 64 * 1024;
+/// Outside `/v1/`, where OpenRTB and VAST are sent.
+const MAX_WEB_BODY_BYTES: usize = 256 * 1024;
 /// The request line and all headers. hyper also refuses more than 100 headers.
 pub const MAX_HEAD_BYTES: usize = 32 * 1024;
 const ACCEPT_BACK_OFF: Duration = Duration::from_millis(20);
@@ -50,6 +52,8 @@ pub struct Limits {
     pub idle: Duration,
     /// How long a request may take from its first byte to its reply.
     pub request: Duration,
+    /// Those of clients and those that the loop opens, together.
+    pub sockets: usize,
 }
 
 pub struct Request {
@@ -60,6 +64,8 @@ pub struct Request {
     pub local_ip: IpAddr,
     /// The peer, or whom a trusted proxy names.
     pub client: IpAddr,
+    /// Only outside `/v1/`, where browsers call.
+    pub headers: Option<Box<HeaderMap>>,
 }
 
 pub trait Handler: 'static {
@@ -78,6 +84,7 @@ pub struct Server {
 impl Server {
     /// Must be called on a running loop.
     pub fn new(limits: Limits) -> Server {
+        runtime::limit_sockets(limits.sockets);
         Server { acceptors: RefCell::default(), connections: Connections::watched(limits) }
     }
 
@@ -123,7 +130,7 @@ async fn accept(acceptor: Rc<Acceptor>, connections: Rc<Connections>, handler: R
 async fn serve(socket: Socket, connection: Connection, handler: Rc<impl Handler>) -> io::Result<()> {
     let ends = socket.addresses()?.map(|address| address.ip().to_canonical());
     let mut io = socket.into_io(|| connection.on_data())?;
-    if connection.is_over_limit() {
+    if connection.is_over_limit() || runtime::has_too_many_sockets() {
         connection.until_overdue(poll_fn(|cx| Pin::new(&mut io).poll_write(cx, REFUSAL))).await;
     } else {
         let service = service_fn(|request| answer(request, ends, &connection, &*handler));
@@ -177,41 +184,53 @@ fn answer(
     [local_ip, peer]: [IpAddr; 2],
     connection: &Connection,
     handler: &impl Handler,
-) -> impl Future<Output = Result<reply::Response, Infallible>> {
+) -> impl Future<Output = Result<reply::Response, &'static str>> {
     let (Parts { method, uri, headers, .. }, body) = request.into_parts();
     let client = handler.proxies().map_or(peer, |proxies| proxies.client(peer, &headers));
     async move {
-        let body = match read_body(body).await {
+        let is_web = !uri.path().starts_with("/v1/");
+        let body = match read_body(body, if is_web { MAX_WEB_BODY_BYTES } else { MAX_BODY_BYTES }).await {
             Ok(body) => body,
             Err(refusal) => return Ok(refusal.into_last_response(headers)),
         };
+        let request = Request { method, uri, body, local_ip, client, headers: is_web.then(|| headers.clone().into()) };
         // A panic would otherwise end the whole loop.
-        let reply =
-            AssertUnwindSafe(handler.handle(Request { method, uri, body, local_ip, client })).catch_unwind().await;
+        let reply = AssertUnwindSafe(handler.handle(request)).catch_unwind().await;
         connection.enter(Phase::Idle);
-        Ok(reply.unwrap_or_else(|_| Reply::internal_error()).into_response(headers))
+        match reply.unwrap_or_else(|_| Reply::internal_error()) {
+            Reply::HangUp => Err("it hangs up"),
+            reply => Ok(reply.into_response(headers)),
+        }
     }
 }
 
-async fn read_body(mut body: Incoming) -> Result<Bytes, Reply> {
+async fn read_body(mut body: Incoming, max_bytes: usize) -> Result<Bytes, Reply> {
     let mut pieces = Vec::new();
     while !body.is_end_stream() {
-        let Some(frame) = check_size(pieces.len(), &body).map(|()| body.frame())?.await else { break };
+        if body.size_hint().lower().saturating_add(pieces.len() as u64) > max_bytes as u64 {
+            return Err(too_large(max_bytes));
+        }
+        let Some(frame) = body.frame().await else { break };
         let frame =
             frame.map_err(|_| Reply::error(StatusCode::BAD_REQUEST, "the body is cut short or badly chunked"))?;
         match frame.into_data() {
             // A body that came in one piece, as nearly all do, is not copied.
-            Ok(whole) if pieces.is_empty() && body.is_end_stream() => return Ok(whole),
+            Ok(whole) if pieces.is_empty() && body.is_end_stream() => return unpacked(whole, max_bytes),
             Ok(piece) => pieces.extend_from_slice(&piece),
             Err(_trailers) => {}
         }
     }
-    Ok(pieces.into())
+    unpacked(pieces.into(), max_bytes)
 }
 
-fn check_size(read: usize, rest: &Incoming) -> Result<(), Reply> {
-    if rest.size_hint().lower().saturating_add(read as u64) <= MAX_BODY_BYTES as u64 {
-        return Ok(());
-    }
-    Err(Reply::error(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is larger than {MAX_BODY_BYTES} bytes")))
+#[inline]
+fn unpacked(body: Bytes, max_bytes: usize) -> Result<Bytes, Reply> {
+    gzip::unpacked(body, max_bytes).map_err(|error| match error {
+        Unpacking::TooLarge(_) => too_large(max_bytes),
+        Unpacking::Damaged(_) => Reply::error(StatusCode::BAD_REQUEST, &format!("the body cannot be used: {error}")),
+    })
+}
+
+fn too_large(max_bytes: usize) -> Reply {
+    Reply::error(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is larger than {max_bytes} bytes"))
 }

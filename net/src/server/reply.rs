@@ -3,8 +3,11 @@
 use std::cell::Cell;
 use std::io::Cursor;
 
-use http::header::{ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::header::{
+    ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION, RETRY_AFTER,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::Full;
 
 pub(super) type Response = http::Response<Full<Cursor<Body>>>;
@@ -16,6 +19,33 @@ pub enum Reply {
     Redirect(HeaderValue),
     /// With the methods that are allowed.
     WrongMethod(&'static str),
+    Page(Box<Page>),
+    /// The connection is closed with no reply.
+    HangUp,
+}
+
+/// Any other reply. No browser runs a script in it, or takes it for another type.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Page {
+    status: StatusCode,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    body: Body,
+}
+
+impl Page {
+    pub fn new(status: StatusCode, content_type: &'static str, body: Body) -> Box<Page> {
+        let headers = [
+            (CONTENT_TYPE, content_type),
+            (CACHE_CONTROL, "no-store"),
+            (CONTENT_SECURITY_POLICY, "sandbox"),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        Box::new(Page {
+            status,
+            headers: headers.map(|(name, value)| (name, HeaderValue::from_static(value))).into(),
+            body,
+        })
+    }
 }
 
 /// A reply's bytes. Once they are sent, their memory is kept for the thread's next reply, while it is in the cache.
@@ -80,7 +110,11 @@ impl Reply {
                 }
                 (status, body)
             }
-            Reply::NoContent => {
+            Reply::Page(page) => {
+                page.headers.into_iter().for_each(|(name, value)| drop(set(name, value)));
+                (page.status, page.body)
+            }
+            Reply::NoContent | Reply::HangUp => {
                 set(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
                 (StatusCode::NO_CONTENT, Body(Vec::new()))
             }

@@ -203,6 +203,7 @@ impl Simulation {
         match state.run(&self.clients.job(call)?, self.now) {
             Err(Elsewhere(owner)) => self.messages.push((owner.index(), message)),
             Ok(Answer::Now(reply)) => self.answer(shard, call, reply, false)?,
+            Ok(Answer::Auction) => anyhow::bail!("the catalog has no DSPs"),
             Ok(Answer::Committed(batch, reply)) => {
                 self.note(format_args!("shard {shard} puts {call:?} in {batch:?}"));
                 self.clients.taken(call);

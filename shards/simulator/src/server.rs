@@ -60,7 +60,8 @@ pub(crate) fn keyring() -> Keyring {
 pub(crate) fn job(path: &str, body: String) -> Result<Job> {
     let method = if body.is_empty() { Method::GET } else { Method::POST };
     let address = Ipv4Addr::LOCALHOST.into();
-    let request = Request { method, uri: path.parse()?, body: body.into(), local_ip: address, client: address };
+    let request =
+        Request { method, uri: path.parse()?, body: body.into(), local_ip: address, client: address, headers: None };
     Job::of(request).map_err(|reply| anyhow!("{path} is answered {reply:?}"))
 }
 

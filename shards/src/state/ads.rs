@@ -1,53 +1,60 @@
 //! Takes an ad request through the engine, and logs it.
 
 use std::cell::Cell;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
-use adshard_engine::decision::Circumstances;
-use adshard_engine::device::{DeviceId, User};
+use adshard_engine::auction::Auction;
+use adshard_engine::budget::Funds;
+use adshard_engine::decision::{Circumstances, Decision, Served};
+use adshard_engine::device::{DeviceId, User, UserKey};
 use adshard_engine::enrich::Sources;
-use adshard_engine::event::{AdId, Claims, EventKind, Purpose};
+use adshard_engine::event::{AdId, Claims, CohortId};
 use adshard_engine::log::{LogEntry, LoggedDecision};
 use adshard_engine::request::AdRequest;
 use adshard_engine::sample::Sample;
-use adshard_engine::time::Second;
-use adshard_net::ads::{self, Unread};
-use adshard_net::event_url;
+use adshard_engine::snapshot::layout::ArchivedRoot;
+use adshard_engine::time::{Moment, Second};
+use adshard_net::ads::{self, BadRequest, Unread};
 use adshard_net::server::Reply;
 use http::StatusCode;
 use rand::RngExt;
 
 use super::{Answer, Elsewhere, Live, State};
 
-/// What event URLs begin with.
-#[derive(Clone)]
-pub enum UrlBase {
-    Public(String),
-    /// The shared port, at the address that the request came to. The URL is kept for the address seen last.
-    Local(SocketAddr, String),
+/// A request that has been enriched, on the shard that owns it.
+#[derive(Clone, Copy)]
+pub(crate) struct Asking<'s, 'r> {
+    /// What was live when it came, which may be no longer.
+    pub live: &'s Live,
+    pub request: &'s AdRequest<'r>,
+    pub id: u128,
+    pub user: Option<User>,
+    pub local_ip: IpAddr,
+    pub traffic: Traffic,
 }
 
-impl UrlBase {
-    pub(crate) fn local(address: SocketAddr) -> UrlBase {
-        UrlBase::Local(address, format!("http://{address}"))
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    Real,
+    /// It holds, bills and reports nothing.
+    Test,
+}
 
-    pub(crate) fn as_str(&self) -> &str {
-        let (UrlBase::Public(url) | UrlBase::Local(_, url)) = self;
-        url
-    }
-
-    fn seen_from(&mut self, local_ip: IpAddr) -> &str {
-        if let UrlBase::Local(address, _) = *self
-            && address.ip() != local_ip
-        {
-            *self = UrlBase::local(SocketAddr::new(local_ip, address.port()));
-        }
-        self.as_str()
-    }
+/// A decision, and what its ads' URLs say.
+pub(super) struct Settled<'s> {
+    pub root: &'s ArchivedRoot,
+    pub decision: Decision<'s>,
+    pub first_ad: AdId,
+    pub cohort: CohortId,
+    pub at: Moment,
+    pub expires: Second,
+    pub user: Option<UserKey>,
+    pub is_refused: bool,
+    pub local_ip: IpAddr,
 }
 
 impl State {
+    /// Without DSPs.
     pub(super) fn serve(
         &mut self,
         body: &[u8],
@@ -55,113 +62,138 @@ impl State {
         client: IpAddr,
         now: Second,
     ) -> Result<Answer, Elsewhere> {
-        let live = self.live.clone();
-        let (mut request, user) = (AdRequest::default(), Cell::new(None));
-        request.client = Some(client);
-        let on_device = |device: DeviceId<'_>| {
-            let found = device.user(&self.setup.secrets.salt);
-            self.expect_owned(found.partition)?;
-            self.counts.users.prefetch_place(found);
-            live.knowledge.prefetch(&found.key);
-            user.set(Some(found));
-            Ok(())
+        let (live, mut request) = (self.live.clone(), AdRequest::default());
+        let user = match self.read(body, &mut request)? {
+            Ok(user) => user,
+            Err(error) => return Ok(Answer::bad_request(&error.to_string())),
         };
-        let midway = || user.get().iter().for_each(|user: &User| live.knowledge.prefetch_further(&user.key));
-        let (read, user) = (ads::read_routed(body, &mut request, on_device, midway), user.get());
-        match read {
-            Ok(()) => Ok(Answer::Now(self.decide(&live, &mut request, user, local_ip, now))),
-            Err(Unread::Bad(error)) => Ok(Answer::bad_request(&error.to_string())),
+        let id = self.enrich(&live, &mut request, (user, client), now);
+        let settled = self.decide(
+            Asking { live: &live, request: &request, id, user, local_ip, traffic: Traffic::Real },
+            None,
+            now,
+        );
+        let body = ads::write_response(id.to_be_bytes(), &request, &settled.decision, |nth, served, out| {
+            if let Served::Campaign(ad) = served {
+                ads::write_urls(out, |out, kind| self.write_campaign_url(&settled, (nth, ad), kind, out));
+            }
+        });
+        Ok(Answer::Now(Reply::Json(StatusCode::OK, body)))
+    }
+
+    #[inline]
+    pub(super) fn read<'a>(
+        &self,
+        body: &'a [u8],
+        request: &mut AdRequest<'a>,
+    ) -> Result<Result<Option<User>, BadRequest>, Elsewhere> {
+        let user = Cell::new(None);
+        let on_device = |device: DeviceId<'_>| self.owned_user(&device).map(|found| user.set(Some(found)));
+        let midway = || user.get().iter().for_each(|user: &User| self.live.knowledge.prefetch_further(&user.key));
+        match ads::read_routed(body, request, on_device, midway) {
+            Ok(()) => Ok(Ok(user.get())),
+            Err(Unread::Bad(error)) => Ok(Err(error)),
             Err(Unread::Stopped(elsewhere)) => Err(elsewhere),
         }
     }
 
-    fn decide<'a>(
+    #[inline]
+    pub(super) fn owned_user(&self, device: &DeviceId<'_>) -> Result<User, Elsewhere> {
+        let user = device.user(&self.setup.secrets.salt);
+        self.expect_owned(user.partition)?;
+        self.counts.users.prefetch_place(user);
+        self.live.knowledge.prefetch(&user.key);
+        Ok(user)
+    }
+
+    /// Returns an ID for the request.
+    #[inline]
+    pub(super) fn enrich<'a>(
         &mut self,
         live: &'a Live,
         request: &mut AdRequest<'a>,
-        user: Option<User>,
-        local_ip: IpAddr,
+        (user, client): (Option<User>, IpAddr),
         now: Second,
-    ) -> Reply {
-        let (snapshot, knowledge) = (&*live.snapshot, &*live.knowledge);
-        let (root, at) = (snapshot.root(), snapshot.calendar().moment(now));
-        let capped = user.filter(|_| root.has_caps).inspect(|&user| self.counts.users.prefetch_record(user));
-        self.tally.prepare(at, snapshot, &mut self.batches);
+    ) -> u128 {
+        let (root, knowledge) = (live.snapshot.root(), &*live.knowledge);
+        user.filter(|_| root.has_caps).into_iter().for_each(|user| self.counts.users.prefetch_record(user));
         let notes = user.map_or(&[][..], |user| self.counts.notes.of(user));
+        request.client = Some(client);
         self.enricher.enrich(request, Sources { root, knowledge, salt: &self.setup.secrets.salt, user, notes, now });
-        let (request, is_refused) = (&*request, request.visitor.is_refused);
+        self.rng.random()
+    }
+
+    #[inline(always)]
+    pub(super) fn decide<'s>(
+        &mut self,
+        asking: Asking<'s, '_>,
+        mut auction: Option<&mut Auction<'_>>,
+        now: Second,
+    ) -> Settled<'s> {
+        let (Asking { live, request, user, local_ip, traffic, .. }, snapshot) = (asking, &*asking.live.snapshot);
+        let (root, at, is_real) = (snapshot.root(), snapshot.calendar().moment(now), traffic == Traffic::Real);
+        self.tally.prepare(at, &self.live.snapshot, &mut self.batches);
         let resolved = self.decider.resolve(snapshot, request);
-        let cohort = self.tally.cohorts.id(&resolved.cohort);
+        let (cohort, capped) = (self.tally.cohorts.id(&resolved.cohort), user.filter(|_| root.has_caps));
         if let Some(user) = capped {
             self.counts.users.load(user, now, &mut self.record);
             self.counters.user_state_full += u64::from(!self.record.has_room());
         }
-        let (record, billing) = (capped.and(Some(&mut self.record)), self.batches.billing());
-        let circumstances = Circumstances { user: record, funds: &mut self.wallet, billing, now: at };
-        let decision = self.decider.decide(resolved, circumstances, &mut self.rng);
-        if let Some(user) = capped.filter(|_| decision.ads.iter().any(|ad| ad.caps().next().is_some())) {
+        let funds: &mut dyn Funds = if is_real { &mut self.wallet } else { &mut &*self.ledger };
+        let circumstances =
+            Circumstances { user: capped.and(Some(&mut self.record)), funds, billing: self.batches.billing(), now: at };
+        let decision = self.decider.decide(resolved, circumstances, auction.as_deref_mut(), &mut self.rng);
+        let has_reserved = || !decision.winners.is_empty() || decision.ads.iter().any(|ad| ad.caps().next().is_some());
+        if let Some(user) = capped.filter(|_| is_real && has_reserved()) {
             self.counts.users.store(user, &self.record);
         }
         self.counts.users.keep_up(now);
-        self.tally.count(&decision, cohort);
-        self.counters.decisions += 1;
-        self.counters.filled += u64::from(!decision.ads.is_empty());
 
         // Without an ID there is no owner. One partition takes all such ads, which keeps its serials dense.
         let partition = user.map_or(self.owned[0], |user| user.partition);
         let first_ad = AdId { partition, epoch: self.setup.epoch, serial: self.next_serials[partition.index()] };
-        self.next_serials[partition.index()] += decision.ads.len() as u64;
-        let (request_id, user) = (self.rng.random::<u128>(), user.map(|user| user.key));
+        let expires = if is_real { now.plus(root.settings.token_seconds.to_native() + 1) } else { Claims::OF_A_TEST };
+        let (user, is_refused) = (user.map(|user| user.key), request.visitor.is_refused);
+        let settled = Settled { root, decision, first_ad, cohort, at, expires, user, is_refused, local_ip };
+        if is_real {
+            self.next_serials[partition.index()] += settled.decision.count() as u64;
+            match auction.as_deref() {
+                None => self.tally.count(&settled.decision, cohort),
+                Some(auction) => self.tally.count_auction(root, &settled.decision, auction, cohort),
+            }
+            self.note_decision(live.version, asking, &settled, auction.as_deref());
+        }
+        settled
+    }
+
+    #[inline]
+    fn note_decision(
+        &mut self,
+        catalog_version: u32,
+        Asking { request, id, .. }: Asking<'_, '_>,
+        settled: &Settled<'_>,
+        auction: Option<&Auction<'_>>,
+    ) {
+        let &Settled { root, ref decision, first_ad, at, user, is_refused, .. } = settled;
         // The log is what IDs are linked from.
-        let is_linkable = !request.visitor.identities.is_empty();
+        let (is_filled, is_linkable) = (decision.count() > 0, !request.visitor.identities.is_empty());
+        self.counters.decisions += 1;
+        self.counters.filled += u64::from(is_filled);
         self.counters.linkable += u64::from(is_linkable);
-        let sample =
-            if decision.ads.is_empty() && !is_linkable { root.settings.no_fill_sample.get() } else { Sample::ALL };
-        if sample.keeps(request_id as u32) {
+        let sample = if is_filled || is_linkable { Sample::ALL } else { root.settings.no_fill_sample.get() };
+        if sample.keeps(id as u32) {
             self.log.append(&LogEntry::Decision(LoggedDecision {
                 at,
-                request_id: request_id.to_be_bytes(),
-                catalog_version: self.live.version,
+                request_id: id.to_be_bytes(),
+                catalog_version,
                 first_ad,
                 user,
                 identities: request.visitor.identities[..].into(),
                 is_refused,
                 sample,
                 attributes: self.decider.logged_attributes(request).collect(),
-                slots: decision.logged_slots(request).collect(),
+                slots: decision.logged_slots(root, request, auction).collect(),
             }));
         }
-
-        let expires = now.plus(root.settings.token_seconds.to_native() + 1);
-        let (base, keys) = (self.setup.url_base.seen_from(local_ip), &self.setup.secrets.keyring);
-        let body = ads::write_response(request_id.to_be_bytes(), request, &decision, |nth, ad, out| {
-            let labels = ad.place.labels(root, self.tally.cohorts.packed(cohort), &mut self.labels);
-            ads::write_urls(out, |out, kind| {
-                let claims = Claims {
-                    ad: AdId { serial: first_ad.serial + nth as u64, ..first_ad },
-                    expires,
-                    held_until: decision.held_until,
-                    user,
-                    is_refused,
-                    caps: &ad.caps_on(kind),
-                    labels,
-                    price: ad.price_of(kind),
-                    limits: &ad.limits_on(kind),
-                    served: at.day(),
-                    served_at: now,
-                    window_seconds: ad.campaign.window_seconds[kind as usize].to_native(),
-                    redirect: if kind == EventKind::Click { &ad.creative.redirect } else { "" },
-                };
-                event_url::write_up_to_token(out, base, kind, partition);
-                self.tokens[0].seal(
-                    keys,
-                    Purpose::Event(kind, partition),
-                    |bytes| claims.write(bytes),
-                    &mut self.rng,
-                    out,
-                );
-            });
-        });
-        Reply::Json(StatusCode::OK, body)
     }
 }

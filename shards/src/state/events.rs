@@ -1,6 +1,7 @@
 //! Counts and bills impressions and clicks, each once.
 
 use adshard_engine::attribution::Touch;
+use adshard_engine::auction::macros::fill_impression_time;
 use adshard_engine::decision::Billing;
 use adshard_engine::device::User;
 use adshard_engine::event::{CLICK_ID_PLACE, Claims, Entry, Event, EventKind, Keyring, Purpose, Token};
@@ -30,8 +31,9 @@ impl State {
         // Only a click that counts opens a window. Any other has the one that began when its ad was served.
         let window_from = (now < expires).then_some(if is_new { now } else { claims.served_at });
         let reply = match kind {
+            EventKind::Click if claims.redirect.is_empty() => Reply::NoContent,
             EventKind::Click => redirect(&claims, window_from, spare, keys, &mut self.rng),
-            EventKind::Impression if now < expires => Reply::NoContent,
+            EventKind::Impression if now < expires || expires == Claims::OF_A_TEST => Reply::NoContent,
             EventKind::Impression => Reply::error(StatusCode::GONE, "this impression URL has expired"),
         };
         if now >= expires {
@@ -50,11 +52,26 @@ impl State {
 
         let (root, calendar) = (self.live.snapshot.root(), self.live.snapshot.calendar());
         let (at, caps) = (calendar.moment(now), bytemuck::cast_slice(caps));
-        let mut event =
-            Event { ad, kind, at, labels, price, is_billed: false, expires, held_until, user, caps, window_seconds };
+        let mut event = Event {
+            ad,
+            kind,
+            at,
+            labels,
+            price,
+            is_billed: false,
+            expires,
+            held_until,
+            user,
+            caps,
+            window_seconds,
+            notice: "",
+        };
         let limit_of = |owner, meter| self.live.retired.in_force(root, owner, meter, limits);
         event.is_billed = self.wallet.bill(&event.charge(), now, limit_of);
         self.wallet.release(limits, served, held_until, now);
+        let is_owed = kind == EventKind::Impression && event.is_billed && !claims.redirect.is_empty();
+        let notice = is_owed.then(|| fill_impression_time(claims.redirect, now));
+        event.notice = notice.as_deref().unwrap_or_default();
         self.counters.count(&event, self.counts.confirm(&event, calendar));
         self.batches.append(&Entry::Event(event));
         if let Some((links, key)) = self.live.knowledge.links.as_ref().zip(user)
@@ -65,6 +82,9 @@ impl State {
             let message =
                 |linked: User| (self.setup.table.owner(linked.partition), Job::LinkedImpression(linked, caps.into()));
             self.outbox.extend(links.of(&key, root.retained_since(now)).map(|linked| message(linked.user)));
+        }
+        if is_owed {
+            self.owe(ad, now);
         }
         Answer::Committed(self.batches.commit(), reply)
     }

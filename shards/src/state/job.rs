@@ -4,10 +4,11 @@ use std::net::IpAddr;
 
 use adshard_engine::device::User;
 use adshard_engine::partition::{Partition, ShardId};
+use adshard_net::openrtb::inbound;
 use adshard_net::server::{Reply, Request};
-use adshard_net::{ads, beacons, event_url, postback};
+use adshard_net::{ads, beacons, cache, cookie_sync, event_url, postback, vast};
 use bytes::Bytes;
-use http::{Method, StatusCode, Uri};
+use http::{HeaderMap, Method, StatusCode, Uri};
 
 use super::BatchNumber;
 
@@ -27,9 +28,52 @@ pub enum Job {
     Beacons {
         body: Bytes,
     },
+    Web(Box<Web>),
     Ready,
     /// From another shard: the user is linked to one who had an impression with these packed caps.
     LinkedImpression(User, Box<[u8]>),
+}
+
+/// A request that a browser may make, from a page on another origin.
+pub struct Web {
+    pub route: Route,
+    pub uri: Uri,
+    pub body: Bytes,
+    pub headers: Box<HeaderMap>,
+    pub local_ip: IpAddr,
+    pub client: IpAddr,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    OpenRtb,
+    Vast,
+    ReadCache,
+    WriteCache,
+    CookieSync,
+    SetBuyerId,
+    Preflight,
+}
+
+impl Route {
+    fn of(path: &str, method: &Method) -> Option<Result<Route, Reply>> {
+        let (get, post, allowed) = match path {
+            inbound::PATH => (None, Some(Route::OpenRtb), "POST"),
+            vast::PATH => (Some(Route::Vast), None, "GET"),
+            cache::PATH => (Some(Route::ReadCache), Some(Route::WriteCache), "GET, POST"),
+            cookie_sync::SYNC_PATH => (None, Some(Route::CookieSync), "POST"),
+            cookie_sync::SET_PATH => (Some(Route::SetBuyerId), None, "GET"),
+            _ => return None,
+        };
+        let routes = [(Method::GET, get), (Method::POST, post), (Method::OPTIONS, Some(Route::Preflight))];
+        Some(
+            routes
+                .into_iter()
+                .find(|(known, _)| known == method)
+                .and_then(|(_, route)| route)
+                .ok_or(Reply::WrongMethod(allowed)),
+        )
+    }
 }
 
 /// The job belongs to this other shard.
@@ -39,6 +83,8 @@ pub enum Answer {
     Now(Reply),
     /// To be given through [`Answer::settled`], once this batch has an outcome.
     Committed(BatchNumber, Reply),
+    /// DSPs may have to be called, which takes a loop.
+    Auction,
 }
 
 impl Answer {
@@ -58,7 +104,12 @@ impl Answer {
 impl Job {
     /// The job that a request asks for, or else its whole answer.
     #[inline]
-    pub fn of(Request { method, uri, body, local_ip, client }: Request) -> Result<Job, Reply> {
+    pub fn of(Request { method, uri, body, local_ip, client, headers }: Request) -> Result<Job, Reply> {
+        if let Some(headers) = headers
+            && let Some(route) = Route::of(uri.path(), &method)
+        {
+            return Ok(Job::Web(Box::new(Web { route: route?, uri, body, headers, local_ip, client })));
+        }
         // `navigator.sendBeacon` posts.
         let is_get_or_post = matches!(method, Method::GET | Method::POST);
         match (uri.path(), method) {

@@ -4,14 +4,21 @@
 //! time, and carry its batches to the journal.
 
 mod ads;
+mod auction;
 mod batches;
 mod beacons;
+mod cache;
 mod conversions;
+mod cookies;
 mod events;
 mod job;
+mod notices;
 mod people;
 mod tally;
+mod urls;
+mod web;
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -19,7 +26,7 @@ use adshard_engine::budget::{Ledger, RetiredLimits, Wallet};
 use adshard_engine::counts::Counts;
 use adshard_engine::decision::Decider;
 use adshard_engine::enrich::{Enricher, Knowledge};
-use adshard_engine::event::{Entry, Epoch, Keyring, Token};
+use adshard_engine::event::{AdId, Entry, Epoch, Keyring, Token};
 use adshard_engine::frequency::Record;
 use adshard_engine::log::LogEntry;
 use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
@@ -32,12 +39,16 @@ use adshard_storage::{History, Secrets, StorageError, encode};
 use http::StatusCode;
 use rand::rngs::StdRng;
 
-pub use ads::UrlBase;
+pub(crate) use ads::{Asking, Traffic};
+pub use auction::Solicited;
+pub(crate) use auction::{Called, Shape};
 pub use batches::{BatchNumber, Batches, SegmentLimits};
-pub use job::{Answer, Elsewhere, Job};
+pub use job::{Answer, Elsewhere, Job, Route, Web};
 pub use people::{Change, Known, Unchanged};
+pub use urls::UrlBase;
 
 use crate::stats::Counters;
+use cache::Cache;
 use tally::Tally;
 
 const SWEPT_POCKETS: usize = 1024;
@@ -85,10 +96,10 @@ pub struct State {
     setup: Setup,
     pub(crate) owned: Vec<Partition>,
     /// Counted on this shard alone, since each request takes a reference.
-    live: Rc<Live>,
+    pub(crate) live: Rc<Live>,
     pub counters: Counters,
     pub(crate) counts: Counts,
-    ledger: Arc<Ledger>,
+    pub(crate) ledger: Arc<Ledger>,
     wallet: Wallet,
     tally: Tally,
     pub batches: Batches,
@@ -96,6 +107,10 @@ pub struct State {
     pub log: LogBatch,
     /// Likewise these jobs for other shards. No one waits for their answers.
     pub outbox: Vec<(ShardId, Job)>,
+    /// And these ads, whose billing notices may go once their batches are durable.
+    pub owed: VecDeque<(BatchNumber, AdId)>,
+    /// What we put there, and what callers did. They are apart, so that no caller can push ours out.
+    caches: [Cache; 2],
     /// How many beacons came in this second.
     beacons: (Second, u32),
     /// By partition.
@@ -123,6 +138,7 @@ impl State {
         owned.iter().try_for_each(|&partition| history.restore(partition, &mut counts, live.snapshot.calendar()))?;
         counts.users.set_limit(setup.user_bytes);
         counts.notes.set_limit(setup.user_bytes);
+        let owed = counts.notices.ads().map(|ad| (BatchNumber::default(), ad)).collect();
         Ok(State {
             id,
             owned,
@@ -135,6 +151,8 @@ impl State {
             batches: Batches::new(setup.segments),
             log: LogBatch::default(),
             outbox: Vec::new(),
+            owed,
+            caches: [setup.user_bytes, setup.user_bytes / 16].map(Cache::new),
             beacons: (Second(0), 0),
             next_serials: vec![0; PARTITIONS],
             rng,
@@ -166,6 +184,8 @@ impl State {
     #[inline]
     pub fn run(&mut self, job: &Job, now: Second) -> Result<Answer, Elsewhere> {
         match *job {
+            Job::Ads { .. } if self.live.snapshot.root().exchange.has_dsps() => Ok(Answer::Auction),
+            Job::Web(ref web) => self.browse(web, now),
             Job::Ads { ref body, local_ip, client } => self.serve(body, local_ip, client, now),
             Job::Ready if self.live.is_ready => Ok(Answer::Now(Reply::ok(&serde_json::json!({ "ready": true })))),
             Job::Ready => Ok(Answer::Now(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "audiences are still loading"))),
@@ -222,6 +242,7 @@ impl State {
     /// Reclaims a little of what has expired, and returns whether much more is waiting.
     pub fn sweep(&mut self, now: Second) -> bool {
         self.wallet.sweep(now, SWEPT_POCKETS);
+        self.caches.iter_mut().for_each(|cache| cache.sweep(now));
         self.counts.sweep(now)
     }
 }

@@ -56,7 +56,7 @@ impl State {
         }
     }
 
-    fn apply(&mut self, entry: &Entry<'_>) {
+    pub(super) fn apply(&mut self, entry: &Entry<'_>) {
         self.counts.apply(entry, self.live.snapshot.calendar());
         self.batches.append(entry);
     }

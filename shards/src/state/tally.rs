@@ -1,9 +1,11 @@
 //! Counts what no one waits for, so that the journal gets one entry for many requests, ads or beacons.
 
-use adshard_engine::decision::{AdPlace, Decision};
+use adshard_engine::auction::{Auction, Candidate};
+use adshard_engine::decision::{AdPlace, Decision, Served};
 use adshard_engine::event::{Beacon, CohortId, Cohorts, Entry, Metric, PackedLabels};
 use adshard_engine::reason::Reason;
 use adshard_engine::snapshot::Snapshot;
+use adshard_engine::snapshot::layout::ArchivedRoot;
 use adshard_engine::time::Moment;
 use hashbrown::HashMap;
 
@@ -22,7 +24,8 @@ enum Counted {
 pub(super) struct Tally {
     pub cohorts: Cohorts,
     counts: HashMap<(Counted, CohortId), u64>,
-    beacons: HashMap<Vec<u8>, Vec<(Beacon, u64)>>,
+    /// What is not known by its place in the live snapshot: beacons, and auctions, which may outlast that.
+    by_labels: HashMap<Vec<u8>, Vec<(Metric, u64)>>,
     /// All that is counted is from the local hour of this moment.
     at: Option<Moment>,
     labels: Vec<u8>,
@@ -34,7 +37,7 @@ impl Tally {
     pub(super) fn prepare(&mut self, now: Moment, snapshot: &Snapshot, batches: &mut Batches) {
         let hour = |at: Moment| (at.local_seconds() / 3600, at.offset_seconds);
         let is_new_hour = self.at.is_some_and(|at| hour(at) != hour(now));
-        if is_new_hour || self.counts.len() + self.beacons.len() >= MAX_COUNTS {
+        if is_new_hour || self.counts.len() + self.by_labels.len() >= MAX_COUNTS {
             self.write(snapshot, batches);
         }
         if is_new_hour {
@@ -47,19 +50,59 @@ impl Tally {
     pub(super) fn count(&mut self, decision: &Decision<'_>, cohort: CohortId) {
         let mut add = |counted| *self.counts.entry((counted, cohort)).or_default() += 1;
         decision.slots.iter().filter_map(|slot| Some(Counted::NoFill(slot.slot, slot.no_fill?))).for_each(&mut add);
-        let mut last = None;
-        for ad in &decision.ads {
-            let is_first = last.replace(ad.requested) != Some(ad.requested);
-            add(Counted::Served(ad.place, if is_first { Metric::Filled } else { Metric::FurtherAds }));
+        for (served, metric) in with_metrics(decision) {
+            if let Served::Campaign(ad) = served {
+                add(Counted::Served(ad.place, metric));
+            }
         }
     }
 
-    pub(super) fn count_beacon(&mut self, labels: PackedLabels<'_>, beacon: Beacon, weight: u64) {
-        let counts = self.beacons.entry_ref(labels.0).or_default();
-        match counts.iter_mut().find(|(known, _)| *known == beacon) {
-            Some((_, count)) => *count += weight,
-            None => counts.push((beacon, weight)),
+    /// Calls and bids have no cohort. They are many, and would multiply the reports' rows.
+    pub(super) fn count_auction(
+        &mut self,
+        root: &ArchivedRoot,
+        decision: &Decision<'_>,
+        auction: &Auction<'_>,
+        cohort: CohortId,
+    ) {
+        for (slot, reason) in decision.slots.iter().filter_map(|slot| Some((slot.slot, slot.no_fill?))) {
+            self.count_no_fill(&root.slots[slot as usize].id, reason, cohort);
         }
+        let (all, buffer, cohort) = (&mut self.by_labels, &mut self.labels, self.cohorts.packed(cohort));
+        let names = |candidate: &Candidate<'_>| auction.invitations[candidate.invitation].names(root, candidate.deal);
+        for (served, metric) in with_metrics(decision) {
+            let labels = match served {
+                Served::Campaign(ad) => ad.place.labels(root, cohort, buffer),
+                Served::Bid(winner) => {
+                    PackedLabels::of_bid(names(&auction.candidates[winner.candidate]), cohort, buffer)
+                }
+            };
+            add(all, labels, [metric], 1);
+        }
+        for invitation in &auction.invitations {
+            let outcome =
+                invitation.refusal.as_ref().map_or(Metric::Answered, |refusal| Metric::Silent(refusal.reason));
+            let metrics = invitation.was_asked.then_some(Metric::Asked).into_iter().chain([outcome]);
+            add(all, PackedLabels::of_bid(invitation.names(root, None), &[], buffer), metrics, 1);
+        }
+        for candidate in &auction.candidates {
+            let lost = candidate.refusal.as_ref().map(|refusal| Metric::Lost(refusal.reason));
+            add(all, PackedLabels::of_bid(names(candidate), &[], buffer), lost.into_iter().chain([Metric::Bids]), 1);
+        }
+    }
+
+    pub(super) fn count_no_fill(&mut self, slot: &str, reason: Reason, cohort: CohortId) {
+        let labels = PackedLabels::join(PackedLabels::NO_CREATIVE, slot, self.cohorts.packed(cohort), &mut self.labels);
+        add(&mut self.by_labels, labels, [Metric::NoFill(reason)], 1);
+    }
+
+    /// Under the names of its first placement.
+    pub(super) fn count_call(&mut self, names: [&str; 4]) {
+        add(&mut self.by_labels, PackedLabels::of_bid(names, &[], &mut self.labels), [Metric::Calls], 1);
+    }
+
+    pub(super) fn count_beacon(&mut self, labels: PackedLabels<'_>, beacon: Beacon, weight: u64) {
+        add(&mut self.by_labels, labels, [Metric::Beacon(beacon)], weight);
     }
 
     /// Call this before the snapshot changes, and before a batch goes, so that no event is durable without its ad.
@@ -82,8 +125,32 @@ impl Tally {
                 }
             }
         }
-        for (labels, counts) in self.beacons.drain() {
-            counts.into_iter().for_each(|(beacon, count)| write(PackedLabels(&labels), Metric::Beacon(beacon), count));
+        for (labels, counts) in self.by_labels.drain() {
+            counts.into_iter().for_each(|(metric, count)| write(PackedLabels(&labels), metric, count));
+        }
+    }
+}
+
+#[inline]
+fn with_metrics<'d, 's>(decision: &'d Decision<'s>) -> impl Iterator<Item = (Served<'d, 's>, Metric)> {
+    let mut last = None;
+    decision.served().map(move |served| {
+        let is_first = last.replace(served.requested()) != Some(served.requested());
+        (served, if is_first { Metric::Filled } else { Metric::FurtherAds })
+    })
+}
+
+fn add(
+    all: &mut HashMap<Vec<u8>, Vec<(Metric, u64)>>,
+    labels: PackedLabels<'_>,
+    metrics: impl IntoIterator<Item = Metric>,
+    weight: u64,
+) {
+    let counts = all.entry_ref(labels.0).or_default();
+    for metric in metrics {
+        match counts.iter_mut().find(|(known, _)| *known == metric) {
+            Some((_, count)) => *count += weight,
+            None => counts.push((metric, weight)),
         }
     }
 }

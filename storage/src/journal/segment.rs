@@ -14,7 +14,7 @@ use crate::error::{About, Result, StorageError};
 use crate::format::FileFormat;
 use crate::frame;
 
-pub(super) const FORMAT: FileFormat = FileFormat { magic: b"adshard-jrnl", version: 3 };
+pub(super) const FORMAT: FileFormat = FileFormat { magic: b"adshard-jrnl", version: 4 };
 
 /// Writes and syncs a frame, and returns the offset after it. After a failure the same call may be made again.
 pub(super) fn write_frame(file: &dyn DiskFile, offset: u64, batch: &[u8]) -> io::Result<u64> {

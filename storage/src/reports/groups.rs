@@ -22,6 +22,9 @@ pub enum Dimension {
     Advertiser,
     Creative,
     Slot,
+    Dsp,
+    Placement,
+    Deal,
     Os,
     Country,
     Region,
@@ -47,6 +50,7 @@ impl Dimension {
     fn part(self) -> Option<Part> {
         match self {
             Dimension::Campaign | Dimension::Advertiser | Dimension::Creative | Dimension::Slot => Some(Part::Ad),
+            Dimension::Dsp | Dimension::Placement | Dimension::Deal => Some(Part::Ad),
             Dimension::Os | Dimension::Country | Dimension::Region => Some(Part::Cohort),
             Dimension::Day | Dimension::Hour => None,
         }
@@ -63,6 +67,9 @@ impl Dimension {
             Dimension::Advertiser => labels.advertiser,
             Dimension::Creative => labels.creative,
             Dimension::Slot => labels.slot,
+            Dimension::Dsp => labels.dsp,
+            Dimension::Placement => labels.placement,
+            Dimension::Deal => labels.deal,
             Dimension::Os => labels.os,
             Dimension::Country => labels.country,
             Dimension::Region => labels.region,
@@ -91,6 +98,24 @@ impl Selection {
     /// Requests belong to slots, so a selection that narrows down to ads has none.
     pub fn is_of_ads(&self) -> bool {
         self.dimensions().any(|dimension| dimension.part() == Some(Part::Ad) && dimension != Dimension::Slot)
+    }
+
+    fn has_any(&self, of: &[Dimension]) -> bool {
+        self.dimensions().any(|dimension| of.contains(&dimension))
+    }
+
+    /// Whether it has rows for campaigns' ads, and for DSPs'. One that is not [of ads](Self::is_of_ads) has all.
+    fn sides(&self) -> [bool; 2] {
+        [
+            [Dimension::Campaign, Dimension::Advertiser, Dimension::Creative],
+            [Dimension::Dsp, Dimension::Placement, Dimension::Deal],
+        ]
+        .map(|side| self.has_any(&side))
+    }
+
+    /// Calls and bids belong to DSPs, and have no cohort.
+    pub fn is_of_bids(&self) -> bool {
+        self.sides()[1] && !self.dimensions().any(|dimension| dimension.part() == Some(Part::Cohort))
     }
 
     pub(super) fn detail(&self) -> Detail {
@@ -146,8 +171,15 @@ impl<'q> Groups<'q> {
     pub(super) fn number(&mut self, part: Part, labels: PackedLabels<'_>) -> Option<u32> {
         let (Selection { by, only, .. }, labels) = (self.selection, labels.unpack());
         let mut filters = only.iter().filter(|(dimension, _)| dimension.part() == Some(part));
+        let is_on_a_side = || {
+            self.selection
+                .sides()
+                .into_iter()
+                .zip([labels.campaign, labels.dsp])
+                .any(|(is_wanted, id)| is_wanted && !id.is_empty())
+        };
         if filters.any(|(dimension, value)| dimension.of(labels) != dimension.spell(value))
-            || part == Part::Ad && labels.campaign.is_empty() && self.selection.is_of_ads()
+            || part == Part::Ad && self.selection.is_of_ads() && !is_on_a_side()
         {
             return None;
         }
@@ -188,6 +220,9 @@ impl<'q> Groups<'q> {
             Group { values: self.selection.by.iter().map(value).collect(), totals, reach }
         };
         let mut groups: Vec<_> = self.places.into_iter().map(group).collect();
+        groups.retain(|group| {
+            self.selection.is_of_bids() || !group.totals.iter().all(|(metric, _)| metric.is_of_bidding())
+        });
         groups.sort_unstable_by(|a, b| a.values.cmp(&b.values));
         groups
     }

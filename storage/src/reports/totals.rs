@@ -74,6 +74,7 @@ pub(super) fn by_hour(segment: &Segment) -> Result<HashMap<(Span, PackedLabels<'
             };
             add(conversion.at, conversion.labels, &[(metric, 1), (Metric::ConversionValue, conversion.value)], &[]);
         }
+        Entry::Notice { at, labels, delivery, .. } => add(at, labels, &[(Metric::Notices(delivery), 1)], &[]),
         _ => {}
     })?;
     Ok(all)

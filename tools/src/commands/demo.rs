@@ -1,23 +1,26 @@
 //! `adshard demo`
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
+use adshard_net::ports;
 use adshard_shards::allowed_cpus;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use rand::seq::IndexedRandom;
 
 use super::serve::{self, Ports};
-use crate::output;
 use crate::replay::{self, Length, Plan};
+use crate::{mock_dsp, output};
 
 const CATALOG: &str = include_str!("demo.yaml");
+const USUAL_MOCK: &str = "127.0.0.1:8090";
 const MAX_SHARDS: usize = 4;
 const VISITORS: usize = 2000;
 const REQUESTS_PER_SECOND: f64 = 20.0;
 const EXAMPLE: &str = r#"{"device":{"id":"me"},"attributes":{"os":"iOS","age":31,"interest":["running"]},"slots":[{"id":"home_feed","count":2}]}"#;
+const AUCTION: &str = r#"{"slots":[{"id":"article_banner"}]}"#;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -28,7 +31,9 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("adshard-demo-").tempdir()?;
     let (folder, visits) = (folder.path(), (0..VISITORS).map(visit).collect::<Vec<_>>());
-    std::fs::write(folder.join("catalog.yaml"), CATALOG)?;
+    let bidders = ports::bind_exclusive((Ipv4Addr::LOCALHOST, 0).into())?;
+    std::fs::write(folder.join("catalog.yaml"), CATALOG.replace(USUAL_MOCK, &bidders.local_addr()?.to_string()))?;
+    std::thread::spawn(|| mock_dsp::serve(bidders, clap::Parser::parse_from(["mock-dsp"]), usize::MAX));
     std::fs::write(folder.join("requests.jsonl"), visits.join("\n") + "\n")?;
     let shards = allowed_cpus().len().clamp(1, MAX_SHARDS);
     serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards).serve(|addresses| {
@@ -71,17 +76,22 @@ fn tour(listen: SocketAddr, folder: &Path) -> Result<String> {
     let (adshard, data) = (quoted(&std::env::current_exe()?)?, quoted(folder)?);
     Ok(format!(
         "
-adshard is serving an example catalog, with {REQUESTS_PER_SECOND} requests a second of made-up traffic.
+adshard is serving an example catalog, with {REQUESTS_PER_SECOND} requests a second of made-up traffic
+and three mock DSPs.
 Try these in another terminal.
 
 Ask for two ads. winter_sale is capped at 3 a day, so the fourth answer differs:
   curl http://{listen}/v1/ads -d '{EXAMPLE}'
+
+Hold an auction between campaigns and DSPs, and see every bid:
+  {adshard} explain --data {data} '{AUCTION}'
 
 See why each campaign does or does not serve:
   {adshard} explain --data {data} '{EXAMPLE}'
 
 See the money:
   {adshard} report --data {data} --by campaign
+  {adshard} report --data {data} --by dsp
 
 See which campaigns are on pace, and what holds them back:
   {adshard} delivery --data {data}

@@ -66,3 +66,9 @@ campaigns:
     price: { cpm: 0 }
     creatives:
       - { id: signup, title: Get our newsletter, landing_url: "https://www.example.com/newsletter" }
+
+# `adshard mock-dsp` plays these.
+dsps:
+  - { id: alpha, endpoint: "http://127.0.0.1:8090/?price=1-5&latency=5ms-40ms", slots: [article_banner] }
+  - { id: beta, endpoint: "http://127.0.0.1:8090/?price=2-4&bid_rate=0.6", slots: [article_banner], auction: second_price }
+  - { id: gamma, endpoint: "http://127.0.0.1:8090/?price=3&latency=20ms-120ms", slots: [article_banner], timeout_ms: 100 }

@@ -19,6 +19,12 @@ pub(super) struct Args {
     /// Beacons, in place of impressions, clicks and conversions
     #[arg(long)]
     beacons: bool,
+    /// Attempts to deliver DSPs' billing notices, in their place
+    #[arg(long, conflicts_with = "beacons")]
+    notices: bool,
+    /// Only this DSP
+    #[arg(long, value_name = "ID")]
+    dsp: Option<String>,
     /// Only this campaign
     #[arg(long, value_name = "ID")]
     campaign: Option<String>,
@@ -43,6 +49,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let mut print = |at: Moment, line: Line| -> io::Result<()> {
         match args.format {
             _ if !days.contains(&at.day()) || args.campaign.as_ref().is_some_and(|id| *id != line.campaign) => Ok(()),
+            _ if args.dsp.as_ref().is_some_and(|id| *id != line.dsp) => Ok(()),
             Format::Json => {
                 serde_json::to_writer(&mut json, &line).map_err(io::Error::from).and_then(|()| writeln!(json))
             }
@@ -66,7 +73,10 @@ pub(super) fn run(args: Args) -> Result<()> {
         for segment in Journal::of(&folder).segments()? {
             let (segment, mut entries) = (segment?, Vec::new());
             segment.for_each(|entry, _| entries.push(entry))?;
-            entries.into_iter().filter_map(Line::of_entry).try_for_each(|(at, line)| print(at, line))?;
+            entries
+                .into_iter()
+                .filter_map(if args.notices { Line::of_notice } else { Line::of_entry })
+                .try_for_each(|(at, line)| print(at, line))?;
         }
     }
     Ok(json.flush().and(csv.flush())?)

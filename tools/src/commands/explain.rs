@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use adshard_engine::auction::{Auction, Refusal};
 use adshard_engine::budget::Ledger;
 use adshard_engine::catalog;
-use adshard_engine::decision::{self, Billing, Explanation, Outcome, SlotExplanation, Standing};
+use adshard_engine::decision::{self, BidOutcome, Billing, Decider, Explanation, Outcome, SlotExplanation, Standing};
 use adshard_engine::enrich::Enricher;
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
@@ -94,7 +95,8 @@ fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> R
         let snapshot =
             catalog::check(&source.text, source.format(), Second(0), input::compile).value.with_context(gone)?;
         for slot in &logged.slots {
-            let winners = Vec::from_iter(slot.ads.iter().map(|labels| labels.unpack().campaign)).join(", ");
+            let campaigns = slot.ads.iter().map(|labels| labels.unpack().campaign).filter(|id| !id.is_empty());
+            let winners = Vec::from_iter(campaigns.chain(slot.winning_bids().map(|bid| bid.dsp))).join(", ");
             let outcome = slot.no_fill.map_or(winners, |reason| format!("nothing ({reason})"));
             output::warn(format_args!(
                 "At {}, version {number} gave slot {} {outcome}.",
@@ -102,13 +104,12 @@ fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> R
                 slot.id
             ));
         }
-        return offline(
-            &snapshot,
-            &logged.request(),
-            logged.user.map(|_| Record::default()),
-            logged.at.second,
-            campaign,
-        );
+        let mut explanation =
+            offline(&snapshot, &logged.request(), logged.user.map(|_| Record::default()), logged.at.second, campaign)?;
+        for (slot, logged) in explanation.slots.iter_mut().zip(&logged.slots) {
+            slot.bids = logged.bids.iter().map(BidOutcome::from).collect();
+        }
+        return Ok(explanation);
     }
     bail!("the log has no such request; it may be too old, or have had no ad and not been in the sample")
 }
@@ -120,8 +121,17 @@ fn offline(
     now: Second,
     campaign: Option<&str>,
 ) -> Result<Explanation> {
-    let standing = Standing { user, ledger: &Ledger::default(), billing: Billing::Open, now };
-    Ok(decision::explain(snapshot, request, standing, campaign, &mut rand::rng())?)
+    let (ledger, mut decider) = (&Ledger::default(), Decider::default());
+    let (standing, mut auction) =
+        (Standing { user, ledger, billing: Billing::Open, now }, Auction::new(rand::random(), ledger));
+    let resolved = decider.resolve(snapshot, request);
+    decider.invite(&resolved, standing.clone(), &mut auction);
+    for invitation in &mut auction.invitations {
+        invitation
+            .refusal
+            .get_or_insert(Refusal::new(Reason::NoBid, "it would be asked, but only a running server calls DSPs"));
+    }
+    Ok(decision::explain(snapshot, request, standing, campaign, Some(&mut auction), &mut rand::rng())?)
 }
 
 fn slot_table(slot: &SlotExplanation) -> String {
@@ -138,6 +148,26 @@ fn slot_table(slot: &SlotExplanation) -> String {
     let mut text = format!("slot {}\n{}", slot.id.escape_debug(), output::table(&["campaign", "outcome", "why"], rows));
     for (reason, count) in counts.into_iter().filter(|&(_, count)| count > ROWS_PER_OUTCOME) {
         text += &format!("\n… and {} more: {}", count - ROWS_PER_OUTCOME, name(reason));
+    }
+    if !slot.bids.is_empty() {
+        let row = |bid: &BidOutcome| {
+            let [creative, deal, worth, paid] =
+                [&bid.creative, &bid.deal, &bid.worth, &bid.paid].map(|text| text.clone().unwrap_or_default());
+            let floor = format!("{} ({})", bid.floor, bid.floor_source);
+            [
+                bid.dsp.clone(),
+                bid.placement.clone(),
+                creative,
+                deal,
+                floor,
+                worth,
+                paid,
+                name(bid.reason),
+                bid.detail.clone(),
+            ]
+        };
+        let header = ["dsp", "placement", "creative", "deal", "floor", "worth", "pays", "outcome", "why"];
+        text += &format!("\n{}", output::table(&header, slot.bids.iter().map(row)));
     }
     text
 }

@@ -10,6 +10,7 @@ mod explain;
 mod export;
 mod keys;
 mod matches;
+mod mock_dsp;
 mod publish;
 mod replay;
 mod report;
@@ -46,12 +47,14 @@ enum Command {
     Events(events::Args),
     /// Export the decision log, as JSON lines
     Decisions(decisions::Args),
-    /// Say why each campaign does or does not serve for one request
+    /// Say why each campaign and DSP does or does not serve for one request
     Explain(explain::Args),
     /// List the campaigns whose slots and targeting match each request in a file
     Match(matches::Args),
     /// Send a file of requests to a server, and report latency and fill rate
     Replay(replay::Args),
+    /// Run a DSP to test against. A query changes its options for one endpoint, as in /?price=3&latency=20ms
+    MockDsp(mock_dsp::Args),
     /// Look at the running server's shards
     #[command(subcommand)]
     Shard(shard::Command),
@@ -76,6 +79,7 @@ impl Cli {
             Command::Explain(args) => explain::run(args),
             Command::Match(args) => matches::run(args),
             Command::Replay(args) => replay::run(args),
+            Command::MockDsp(args) => mock_dsp::run(args),
             Command::Shard(command) => shard::run(command),
             Command::Keys(command) => keys::run(command),
         }

@@ -81,7 +81,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let length = args.duration.map_or(Length::Requests(args.requests.unwrap_or(requests.len() as u64)), Length::Time);
     let Args { rate, impressions, clicks, connections, threads, timeout, .. } = args;
     let plan = Plan { targets, requests, length, rate, impressions, clicks, connections, threads, timeout };
-    super::serve::raise_open_files();
+    crate::raise_open_files();
     // The first Ctrl-C ends the run with its report, and a second at once.
     let stop = Arc::new(AtomicBool::new(false));
     flag::register_conditional_shutdown(SIGINT, 1, stop.clone()).and(flag::register(SIGINT, stop.clone()))?;

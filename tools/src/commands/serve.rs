@@ -13,11 +13,10 @@ use adshard_storage::log::LogLimits;
 use adshard_storage::{DataFolder, ServerAddresses};
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::admin_client::DEFAULT_DATA;
 use crate::control::{self, Retention};
-use crate::input;
+use crate::{input, raise_open_files};
 
 /// Descriptors that are kept from clients: for files and the admin port, and for each shard's loop.
 const RESERVED_DESCRIPTORS: (usize, usize) = (384, 16);
@@ -44,7 +43,8 @@ pub(super) struct Args {
     /// `auto` takes io_uring where the kernel allows it
     #[arg(long, value_enum, default_value_t = Io::Auto)]
     io: Io,
-    /// Memory for frequency counts, for each shard. Conversions and live tags may each take as much again
+    /// Memory for frequency counts, for each shard. Conversions, live tags, billing notices and the cache may each
+    /// take as much again
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = user_memory)]
     user_memory: usize,
     /// How long the journal is kept after it is in the reports and the checkpoint
@@ -122,7 +122,7 @@ impl Args {
         {
             anyhow::bail!("the shards listen on ports {} to {last}; give --admin another", listen.port());
         }
-        let connections = connection_limit(self.max_connections, shards);
+        let (connections, sockets) = socket_limits(self.max_connections, shards);
         let options = Options {
             listen: self.ports.listen,
             shards,
@@ -131,7 +131,7 @@ impl Args {
                 Io::Auto => Driver::TunedRing,
                 Io::Epoll => Driver::Epoll,
             },
-            limits: Limits { connections, idle: self.idle_timeout, request: self.request_timeout },
+            limits: Limits { connections, sockets, idle: self.idle_timeout, request: self.request_timeout },
             proxies: Proxies(self.trusted_proxies.into()),
             user_bytes: self.user_memory,
         };
@@ -149,21 +149,13 @@ impl Args {
     }
 }
 
-/// Raises the limit on open files as far as it goes, and returns it.
-pub(super) fn raise_open_files() -> usize {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    // If this is refused the old limit stands.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
-}
-
-/// Keeps the shards within the limit on open files.
-fn connection_limit(wanted: Option<usize>, shards: usize) -> usize {
+/// Each shard's connections from clients, and all its sockets, within the limit on open files.
+fn socket_limits(wanted: Option<usize>, shards: usize) -> (usize, usize) {
     let files = raise_open_files();
     let (for_process, for_shard) = RESERVED_DESCRIPTORS;
     let possible = (files.saturating_sub(for_process) / shards).saturating_sub(for_shard).max(1);
     if wanted.is_some_and(|wanted| wanted > possible) {
         tracing::warn!("{files} open files allow {possible} connections for each shard; raise `ulimit -Hn`");
     }
-    wanted.unwrap_or(16_384).min(possible)
+    (wanted.unwrap_or(16_384).min(possible), possible)
 }

@@ -1,5 +1,6 @@
 //! A logged decision.
 
+use adshard_engine::decision::BidOutcome;
 use adshard_engine::event::AdId;
 use adshard_engine::log::LoggedDecision;
 use serde_json::{Map, Value, json};
@@ -27,11 +28,16 @@ pub(crate) fn line(decision: &LoggedDecision<'_>) -> Value {
     );
     let mut serials = decision.first_ad.serial..;
     let slots = decision.slots.iter().map(|slot| {
+        let mut winners = slot.winning_bids().peekable();
         let ads = slot.ads.iter().zip(&mut serials).map(|(labels, serial)| {
             let (ad, labels) = (AdId { serial, ..decision.first_ad }, labels.unpack());
-            json!({ "ad": ad.to_string(), "campaign": labels.campaign, "creative": labels.creative })
+            match winners.next_if(|_| labels.campaign.is_empty()) {
+                Some(bid) => json!({ "ad": ad.to_string(), "dsp": bid.dsp, "creative": bid.creative }),
+                None => json!({ "ad": ad.to_string(), "campaign": labels.campaign, "creative": labels.creative }),
+            }
         });
-        json!({ "id": slot.id, "count": slot.count, "ads": Value::from_iter(ads), "no_fill": slot.no_fill })
+        let bids = Vec::from_iter(slot.bids.iter().map(BidOutcome::from));
+        json!({ "id": slot.id, "count": slot.count, "ads": Value::from_iter(ads), "no_fill": slot.no_fill, "bids": bids })
     });
     json!({
         "time": local_time(decision.at),

@@ -1,5 +1,6 @@
-//! An impression, click, conversion or beacon.
+//! An impression, click, conversion or beacon, or an attempt to deliver a billing notice.
 
+use adshard_engine::auction::notices::Delivery;
 use adshard_engine::device::UserKey;
 use adshard_engine::event::{AdId, Conversion, Entry, Event, PackedLabels};
 use adshard_engine::log::LoggedBeacon;
@@ -10,8 +11,8 @@ use serde::Serialize;
 use crate::output::{as_text, displayed};
 use crate::report::local_time;
 
-pub(crate) const HEADER: &str =
-    "time,kind,ad,campaign,advertiser,creative,slot,os,country,region,user,price,billed,attributed_to,id,value,sample";
+pub(crate) const HEADER: &str = "time,kind,ad,campaign,advertiser,creative,slot,os,country,region,user,price,billed,attributed_to,id,value,sample,\
+     dsp,placement,deal,delivery,status";
 
 /// In the order of [`HEADER`]. What does not apply to a kind of event is null.
 #[derive(Serialize)]
@@ -34,6 +35,11 @@ pub(crate) struct Line {
     id: Option<String>,
     value: Option<String>,
     sample: Option<f64>,
+    pub dsp: String,
+    placement: String,
+    deal: String,
+    delivery: Option<Delivery>,
+    status: Option<u16>,
 }
 
 impl Line {
@@ -57,6 +63,11 @@ impl Line {
             id: None,
             value: None,
             sample: None,
+            dsp: labels.dsp.into(),
+            placement: labels.placement.into(),
+            deal: labels.deal.into(),
+            delivery: None,
+            status: None,
         }
     }
 
@@ -75,13 +86,22 @@ impl Line {
         }
     }
 
+    pub(crate) fn of_notice(entry: Entry<'_>) -> Option<(Moment, Line)> {
+        let Entry::Notice { ad, at, labels, delivery, status } = entry else { return None };
+        let (delivery, status) = (Some(delivery), Some(status).filter(|&status| status > 0));
+        Some((at, Line { delivery, status, ..Line::new(at, "billing_notice", ad, labels, None) }))
+    }
+
     pub(crate) fn of_beacon(LoggedBeacon { at, beacon, ad, user, sample, labels }: LoggedBeacon<'_>) -> Line {
         Line { sample: Some(sample.share()), ..Line::new(at, beacon, ad, labels, user) }
     }
 
     pub(crate) fn for_spreadsheets(mut self) -> Line {
-        let Line { campaign, advertiser, creative, slot, os, country, region, id, .. } = &mut self;
-        for text in [campaign, advertiser, creative, slot, os, country, region].into_iter().chain(id) {
+        let Line { campaign, advertiser, creative, slot, os, country, region, id, dsp, placement, deal, .. } =
+            &mut self;
+        for text in
+            [campaign, advertiser, creative, slot, os, country, region, dsp, placement, deal].into_iter().chain(id)
+        {
             *text = as_text(std::mem::take(text));
         }
         self

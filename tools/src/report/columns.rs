@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use adshard_engine::event::Metric;
 use adshard_engine::money::Money;
-use adshard_storage::reports::Group;
+use adshard_engine::reason::Reason;
+use adshard_storage::reports::{Group, Selection};
 use serde_json::Value;
 
 pub(super) struct Column {
     pub name: &'static str,
     /// Whether a table shows it unasked.
     pub is_main: bool,
-    /// Requests belong to slots, so such a column is given only when nothing narrows a row down to ads.
-    pub needs_requests: bool,
+    pub applies: fn(&Selection) -> bool,
     pub value: fn(&Group) -> Value,
 }
 
 const fn main(name: &'static str, value: fn(&Group) -> Value) -> Column {
-    Column { name, is_main: true, needs_requests: false, value }
+    Column { name, is_main: true, applies: |_| true, value }
 }
 
 const fn further(name: &'static str, value: fn(&Group) -> Value) -> Column {
@@ -25,10 +25,21 @@ const fn further(name: &'static str, value: fn(&Group) -> Value) -> Column {
 }
 
 const fn of_requests(name: &'static str, value: fn(&Group) -> Value) -> Column {
-    Column { needs_requests: true, ..main(name, value) }
+    Column { applies: |selection| !selection.is_of_ads(), ..main(name, value) }
 }
 
-pub(super) static COLUMNS: [Column; 19] = [
+const fn of_bids(column: Column) -> Column {
+    Column { applies: Selection::is_of_bids, ..column }
+}
+
+pub(super) static COLUMNS: [Column; 28] = [
+    of_bids(main("bid_requests", |group| count(group, Metric::Asked))),
+    of_bids(main("bids", |group| count(group, Metric::Bids))),
+    of_bids(main("bid_rate", |group| ratio(group.totals.get(Metric::Answered), group.totals.get(Metric::Asked)))),
+    of_bids(main("win_rate", |group| ratio(group.totals.served(), group.totals.get(Metric::Bids)))),
+    of_bids(main("timeout_rate", |group| {
+        ratio(group.totals.get(Metric::Silent(Reason::Timeout)), group.totals.get(Metric::Asked))
+    })),
     of_requests("requests", |group| number(group.totals.requests())),
     of_requests("fill_rate", |group| ratio(group.totals.get(Metric::Filled), group.totals.requests())),
     main("served", |group| number(group.totals.served())),
@@ -53,6 +64,16 @@ pub(super) static COLUMNS: [Column; 19] = [
     of_requests("no_fill_reasons", |group| {
         by_name(group, |metric| if let Metric::NoFill(name) = metric { Some(name) } else { None })
     }),
+    of_bids(further("calls", |group| count(group, Metric::Calls))),
+    of_bids(further("no_bid_reasons", |group| {
+        by_name(group, |metric| if let Metric::Silent(name) = metric { Some(name) } else { None })
+    })),
+    of_bids(further("loss_reasons", |group| {
+        by_name(group, |metric| if let Metric::Lost(name) = metric { Some(name) } else { None })
+    })),
+    of_bids(further("billing_notices", |group| {
+        by_name(group, |metric| if let Metric::Notices(name) = metric { Some(name) } else { None })
+    })),
 ];
 
 fn number(count: u128) -> Value {

@@ -20,7 +20,8 @@ use columns::{COLUMNS, Column};
 #[derive(clap::Args, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Query {
-    /// Any of campaign, advertiser, creative, slot, os, country, region, day and hour, with commas [default: campaign]
+    /// Any of campaign, advertiser, creative, slot, dsp, placement, deal, os, country, region, day and hour, with
+    /// commas [default: campaign]
     #[arg(long, value_name = "NAMES", value_parser = |text: &str| dimensions(text).map(|_| text.to_owned()))]
     by: Option<String>,
     /// With commas [default: all, or in a table the main ones]
@@ -44,6 +45,15 @@ pub(crate) struct Query {
     /// Only this slot
     #[arg(long, value_name = "ID")]
     slot: Option<String>,
+    /// Only this DSP
+    #[arg(long, value_name = "ID")]
+    dsp: Option<String>,
+    /// Only placements with this ID
+    #[arg(long, value_name = "ID")]
+    placement: Option<String>,
+    /// Only deals with this ID
+    #[arg(long, value_name = "ID")]
+    deal: Option<String>,
     /// Only requests with this `os`
     #[arg(long, value_name = "VALUE")]
     os: Option<String>,
@@ -71,10 +81,15 @@ fn dimensions(text: &str) -> Result<Vec<Dimension>, serde::de::value::Error> {
         let dimension = Dimension::deserialize(name.into_deserializer())?;
         by.extend((!by.contains(&dimension)).then_some(dimension));
     }
-    // A creative's ID means something only within its campaign.
-    if let Some(at) = by.iter().position(|&by| by == Dimension::Creative).filter(|_| !by.contains(&Dimension::Campaign))
-    {
-        by.insert(at, Dimension::Campaign);
+    // These IDs mean something only within their owners.
+    for (inner, owner) in [
+        (Dimension::Creative, Dimension::Campaign),
+        (Dimension::Placement, Dimension::Dsp),
+        (Dimension::Deal, Dimension::Dsp),
+    ] {
+        if let Some(at) = by.iter().position(|&by| by == inner).filter(|_| !by.contains(&owner)) {
+            by.insert(at, owner);
+        }
     }
     Ok(by)
 }
@@ -99,6 +114,9 @@ impl Query {
             (Dimension::Advertiser, &self.advertiser),
             (Dimension::Creative, &self.creative),
             (Dimension::Slot, &self.slot),
+            (Dimension::Dsp, &self.dsp),
+            (Dimension::Placement, &self.placement),
+            (Dimension::Deal, &self.deal),
             (Dimension::Os, &self.os),
             (Dimension::Country, &self.country),
             (Dimension::Region, &self.region),
@@ -108,8 +126,7 @@ impl Query {
             only: filters.into_iter().filter_map(|(dimension, value)| Some((dimension, value.clone()?))).collect(),
             days: days(self.from.as_deref(), self.to.as_deref())?,
         };
-        let possible: Vec<_> =
-            COLUMNS.iter().filter(|column| !(column.needs_requests && selection.is_of_ads())).collect();
+        let possible: Vec<_> = COLUMNS.iter().filter(|column| (column.applies)(&selection)).collect();
         let find = |name: String| {
             possible.iter().copied().find(|column| column.name == name).with_context(|| {
                 let names: Vec<_> = possible.iter().map(|column| column.name).collect();

@@ -5,10 +5,8 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 
-use rustls::pki_types::PrivateKeyDer;
-
 use crate::audiences::IN_AND_OUT;
-use crate::harness::{Folder, PATIENCE, Server, catalog, wait_for};
+use crate::harness::{Folder, PATIENCE, Server, catalog, tls_server, wait_for};
 
 fn head(socket: impl Read) -> String {
     let lines = BufReader::new(socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -140,16 +138,8 @@ fn going_back_to_the_old_source_ends_the_load_of_the_new_and_a_refresh_undoes_an
 
 #[test]
 fn https_is_checked_against_the_systems_certificates() {
-    let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    let key = PrivateKeyDer::try_from(signing_key.serialize_der()).unwrap();
-    let config = Arc::new(
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![cert.der().clone()], key)
-            .unwrap(),
-    );
+    let (config, certificate) = tls_server("127.0.0.1");
+    let config = Arc::new(config);
     let url = listen(move |socket| {
         let mut tls = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket);
         head(&mut tls);
@@ -157,7 +147,7 @@ fn https_is_checked_against_the_systems_certificates() {
     });
     let folder = Folder::with_catalog(&with_source(&url.replace("http:", "https:"), ""));
     folder.write("requests.jsonl", crate::harness::ad_request("ann"));
-    folder.write("trusted.pem", cert.pem());
+    folder.write("trusted.pem", certificate);
     let command = "match --catalog catalog.yaml requests.jsonl";
     folder.fails(command, 1, "certificate");
     let output = folder.command(command).env("SSL_CERT_FILE", "trusted.pem").output().unwrap();

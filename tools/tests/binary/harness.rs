@@ -219,14 +219,14 @@ impl Server {
         Connection::to(self.shared)
     }
 
-    /// The campaigns that a request gets, with spaces between. Unless it names slots, it asks for three ads.
+    /// The campaigns and DSPs that a request gets, with spaces between. Unless it names slots, it asks for three ads.
     #[track_caller]
     pub(crate) fn winners_of(&self, mut request: Value) -> String {
         request.as_object_mut().unwrap().entry("slots").or_insert(json!([{"id": "top", "count": 3}]));
         let reply = self.connect().ask(&request.to_string());
         assert_eq!(reply.status, 200, "{reply:?}");
         let ads = reply.json()["slots"][0]["ads"].as_array().cloned().unwrap_or_default();
-        Vec::from_iter(ads.iter().map(|ad| ad["campaign"].as_str().unwrap())).join(" ")
+        Vec::from_iter(ads.iter().map(|ad| ad["campaign"].as_str().or(ad["dsp"].as_str()).unwrap())).join(" ")
     }
 
     #[track_caller]
@@ -330,7 +330,19 @@ impl Connection {
 
 #[derive(Debug, serde::Deserialize)]
 pub(crate) struct Ad {
+    #[serde(alias = "dsp")]
     pub campaign: String,
     pub impression_url: String,
     pub click_url: String,
+}
+
+/// A server's settings, and its self-signed certificate in PEM.
+pub(crate) fn tls_server(name: &str) -> (rustls::ServerConfig, String) {
+    let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed([name.into()]).unwrap();
+    let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    (
+        builder.with_single_cert(vec![cert.der().clone()], signing_key.serialize_der().try_into().unwrap()).unwrap(),
+        cert.pem(),
+    )
 }

@@ -22,7 +22,7 @@ fn a_logged_decision_names_no_device_and_replays_on_its_own_catalog_version() {
     let event = &folder.lines("events --data data")[0];
     assert_eq!(logged["attributes"], json!({"OS": ["iOS"], "age": ["31"]}));
     let ad = json!({"ad": event["ad"], "campaign": "sale", "creative": "hero"});
-    assert_eq!(logged["slots"], json!([{"id": "top", "count": 1, "ads": [ad], "no_fill": null}]));
+    assert_eq!(logged["slots"], json!([{"id": "top", "count": 1, "ads": [ad], "no_fill": null, "bids": []}]));
     assert_eq!([&logged["catalog_version"], &logged["device"]["id"]], [&json!(1), &event["user"]]);
     for name in ["log", "journal"] {
         let files = std::fs::read_dir(folder.path(&format!("data/{name}"))).unwrap();

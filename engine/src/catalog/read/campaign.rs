@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use hashbrown::HashSet;
 
+use super::exchange::supply;
 use super::reader::{Fields, Reader};
 use super::{Context, Conversions, Group, Groups, caps, guard, limits, scalar, schedule};
 use crate::budget::Owner;
 use crate::catalog::document::{Node, Value};
 use crate::catalog::fault::Offset;
-use crate::catalog::{Campaign, Content, Creative, Price, Tier};
+use crate::catalog::{Campaign, Content, Creative, Price, Tier, Video};
 use crate::event::EventKind;
 use crate::frequency::{Cap, Scope};
-use crate::money::{Money, NANOS_PER_UNIT};
 use crate::names::fold;
 use crate::spelling::suggest;
 use crate::targeting::{self, Expr};
@@ -40,7 +40,7 @@ const KEYS: [&str; 20] = [
     "allow",
 ];
 const CREATIVE: (&str, &[&str]) =
-    ("creative", &["id", "title", "description", "image_url", "landing_url", "weight", "caps"]);
+    ("creative", &["id", "title", "description", "image_url", "landing_url", "video", "weight", "caps"]);
 const TIERS: [(&str, Tier); 5] = [
     ("sponsorship", Tier::Sponsorship),
     ("guaranteed", Tier::Guaranteed),
@@ -49,9 +49,8 @@ const TIERS: [(&str, Tier); 5] = [
     ("house", Tier::House),
 ];
 const MAX_CREATIVES: usize = 1000;
-const MAX_PRICE: u64 = 10_000_000_000;
 const MAX_WEIGHT: u32 = 1_000_000;
-const DEFAULT_CLICKS_PER_MILLION: u32 = 10_000;
+pub(super) const DEFAULT_CLICKS_PER_MILLION: u32 = 10_000;
 /// Finding each fault's place in an expression reads the expression again.
 const MAX_PLACED_FAULTS: usize = 100;
 
@@ -127,19 +126,16 @@ fn group<'g>(groups: &'g Groups, id: Option<&str>) -> Option<&'g Group> {
     groups.get(&fold(id.filter(|_| !groups.is_empty())?))
 }
 
-fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> Vec<u32> {
-    let position = |id: &str| {
-        context.slot_positions.get(id).copied().ok_or_else(|| {
-            let remedy =
-                suggest(id, context.slots.iter().map(|slot| slot.id), "declare it under the catalog's `slots`");
-            format!("unknown slot `{id}`; {remedy}")
-        })
-    };
+pub(super) fn slot_position(id: &str, context: &Context<'_>) -> Result<u32, String> {
+    context.slot_positions.get(id).copied().ok_or_else(|| {
+        let remedy = suggest(id, context.slots.iter().map(|slot| slot.id), "declare it under the catalog's `slots`");
+        format!("unknown slot `{id}`; {remedy}")
+    })
+}
+
+pub(super) fn slots(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'_>) -> Vec<u32> {
     reader.present(fields, "slots");
-    let mut slots: Vec<_> = fields.list("slots").filter_map(|node| reader.scalar(node, "slots", position)).collect();
-    slots.sort_unstable();
-    slots.dedup();
-    slots
+    reader.sorted(fields, "slots", |id| slot_position(id, context))
 }
 
 fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
@@ -147,10 +143,7 @@ fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
     let fields = reader.fields(node, &["cpm", "cpc", "click_rate"])?;
     let clicks_per_million = reader.optional(fields, "click_rate", scalar::millionths(1));
     let key = reader.one_of(fields, &["cpm", "cpc"])?;
-    let amount = reader.required(fields, key, Money::parse)?.nanos();
-    if amount > u128::from(MAX_PRICE) * NANOS_PER_UNIT {
-        return reader.error(fields.at, format!("a price is at most {MAX_PRICE}; correct it"));
-    }
+    let amount = reader.required(fields, key, scalar::price)?.nanos();
     if key == "cpm" && clicks_per_million.is_some() {
         return reader.error(fields.at, "`click_rate` ranks a `cpc` price only; remove it".into());
     }
@@ -163,7 +156,11 @@ fn price(reader: &mut Reader<'_>, campaign: Fields<'_>) -> Option<Price> {
     })
 }
 
-fn targeting<'a>(reader: &mut Reader<'_>, fields: Fields<'a>, context: &Context<'_>) -> Option<(Expr, &'a str)> {
+pub(super) fn targeting<'a>(
+    reader: &mut Reader<'_>,
+    fields: Fields<'a>,
+    context: &Context<'_>,
+) -> Option<(Expr, &'a str)> {
     let node = fields.get("targeting")?;
     let text = reader.scalar(node, "targeting", Ok)?;
     let faults = match targeting::parse(text, context.schema) {
@@ -200,10 +197,30 @@ fn creatives<'a>(
         let title = reader.optional(fields, "title", scalar::text);
         let description = reader.optional(fields, "description", scalar::text);
         let image_url = reader.optional(fields, "image_url", |url| scalar::web_url(url).map(|_| url));
+        let video = video(reader, fields);
         let weight = reader.optional(fields, "weight", scalar::number(0..=MAX_WEIGHT)).unwrap_or(1);
         let caps = caps::read(reader, fields, Scope::Creative { campaign, creative: id });
         let (landing_url, redirect) = reader.required(fields, "landing_url", |url| Ok((url, scalar::web_url(url)?)))?;
         let redirect = conversions.and_then(|conversions| conversions.tag(&redirect)).map_or(redirect, Into::into);
-        Some(Creative { id, weight, content: Content { title, description, image_url, landing_url }, redirect, caps })
+        Some(Creative {
+            id,
+            weight,
+            content: Content { title, description, image_url, landing_url, video },
+            redirect,
+            caps,
+        })
     })
+}
+
+fn video(reader: &mut Reader<'_>, creative: Fields<'_>) -> Option<Box<Video>> {
+    let fields = reader.fields(creative.get("video")?, &["url", "duration", "size", "mime"])?;
+    let length = |text| {
+        Some(scalar::seconds(text)?)
+            .filter(|&seconds| seconds <= supply::MAX_VIDEO_SECONDS)
+            .ok_or("a video is at most an hour long".into())
+    };
+    let (url, seconds) = (reader.required(fields, "url", scalar::web_url), reader.required(fields, "duration", length));
+    let mime = reader.optional(fields, "mime", supply::mime).unwrap_or("video/mp4".into());
+    let [width, height] = reader.required(fields, "size", supply::size)?;
+    Some(Box::new(Video { url: url?.into(), mime, seconds: seconds?, width, height }))
 }

@@ -41,10 +41,7 @@ pub(super) fn read(
         {
             reader.faults.error(
                 fields.at,
-                format!(
-                    "audience `{}` belongs to `{owner}`, and only its campaigns may use it; remove it here",
-                    audience.id
-                ),
+                format!("audience `{}` belongs to `{owner}`, which alone may use it; remove it here", audience.id),
             );
         }
     }
@@ -81,10 +78,10 @@ fn screen(reader: &mut Reader<'_>, outer: Fields<'_>, key: &str, context: &Conte
         value.and_then(|value| context.schema.audience(value)).ok_or_else(|| context.schema.unknown_audience(text))
     };
     let mut screen = Screen {
-        devices: sorted(reader, fields, "devices", device),
-        lists: sorted(reader, fields, "audiences", list),
-        addresses: sorted(reader, fields, "ips", addresses),
-        channels: sorted(reader, fields, "channels", |text| scalar::id(text).map(|channel| folded_digest(0, channel))),
+        devices: reader.sorted(fields, "devices", device),
+        lists: reader.sorted(fields, "audiences", list),
+        addresses: reader.sorted(fields, "ips", addresses),
+        channels: reader.sorted(fields, "channels", |text| scalar::id(text).map(|channel| folded_digest(0, channel))),
         circles: fields.list("near").filter_map(|node| circle(reader, node)).collect(),
     };
     screen.addresses.dedup_by(|[first, last], [_, end]| (*first <= *end).then(|| *end = (*end).max(*last)).is_some());
@@ -97,17 +94,6 @@ fn screen(reader: &mut Reader<'_>, outer: Fields<'_>, key: &str, context: &Conte
         reader.faults.error(fields.at, format!("`allow` has an empty `{name}`; fill it in, or remove it"));
     }
     Some(screen)
-}
-
-fn sorted<T: Ord>(
-    reader: &mut Reader<'_>,
-    fields: Fields<'_>,
-    key: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Vec<T> {
-    let mut all = Vec::from_iter(fields.list(key).filter_map(|node| reader.scalar(node, key, &parse)));
-    all.sort_unstable();
-    all
 }
 
 fn addresses(text: &str) -> Result<[u128; 2], String> {

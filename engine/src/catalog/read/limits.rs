@@ -40,7 +40,7 @@ pub(super) fn pacing(reader: &mut Reader<'_>, fields: Fields<'_>, tier: Tier, li
     pacing
 }
 
-fn count(text: &str) -> Result<u64, String> {
+pub(super) fn count(text: &str) -> Result<u64, String> {
     let digits = text.strip_suffix(".0").unwrap_or(text).replace('_', "");
     digits.parse().map_err(|_| format!("write a whole number with no separators, not `{text}`"))
 }

@@ -4,6 +4,7 @@ mod audiences;
 mod campaign;
 mod caps;
 mod conversions;
+mod exchange;
 mod guard;
 mod limits;
 mod reader;
@@ -28,11 +29,12 @@ use crate::spelling::suggest;
 use crate::targeting::{AUDIENCE, Attribute, Expr, Kind, Schema};
 use crate::time::{Calendar, Second};
 use conversions::Conversions;
+pub use exchange::Booking;
 use reader::{Fields, Reader};
 pub use scalar::{id, seconds};
 pub use schedule::moment;
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 23] = [
     "slots",
     "campaigns",
     "attributes",
@@ -52,8 +54,12 @@ const KEYS: [&str; 19] = [
     "block",
     "allow",
     "dsps",
+    "exchange",
+    "floor_cpm",
+    "floors",
+    "filters",
 ];
-const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "caps"]);
+const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "native", "video", "caps"]);
 const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal", "conversions"]);
 const CATEGORY: (&str, &[&str]) = ("category", &["id", "caps"]);
 const MAX_ADS: u32 = 100;
@@ -96,13 +102,13 @@ pub(super) fn catalog<'a>(
         return reader.error(root.at, "the catalog is empty; add `slots` and `campaigns`".into());
     }
     let fields = reader.fields(root, &KEYS)?;
-    reader.refuse(fields, &["dsps"]);
     reader.present(fields, "slots");
     let calendar = reader.optional(fields, "timezone", calendar).unwrap_or(Calendar::UTC);
     let settings = settings(reader, fields);
     let [mut audiences, profiles] = audiences::read(reader, fields);
     let schema = schema(reader, fields).with_audiences(audiences.iter().map(|audience| audience.id.as_str()));
-    let slots = reader.objects(fields.list("slots"), SLOT, slot);
+    let floor = reader.optional(fields, "floor_cpm", Money::parse).unwrap_or_default();
+    let slots = reader.objects(fields.list("slots"), SLOT, |reader, id, fields| slot(reader, id, fields, floor));
     let context = Context {
         calendar: &calendar,
         schema: &schema,
@@ -117,6 +123,7 @@ pub(super) fn catalog<'a>(
     let key_version =
         |(id, group): (&String, &Group)| Some((Owner::advertiser(id), group.conversions.as_ref()?.key_version));
     let key_versions = context.advertisers.iter().filter_map(key_version).collect();
+    let (exchange, bookings) = exchange::read(reader, fields, &context, &settings.currency);
     let guard = guard::read(reader, fields, &context, None, &Expr::ALWAYS);
     let Context { advertisers, used_audiences, .. } = { context };
     audiences.iter_mut().zip(used_audiences).for_each(|(audience, is_used)| audience.is_used = is_used.get());
@@ -133,6 +140,8 @@ pub(super) fn catalog<'a>(
         guard,
         slots,
         campaigns,
+        exchange,
+        bookings,
     })
 }
 
@@ -145,10 +154,6 @@ fn calendar(name: &str) -> Result<Calendar, String> {
 }
 
 fn settings(reader: &mut Reader<'_>, fields: Fields<'_>) -> Settings {
-    let currency = |code: &str| match code.len() == 3 && code.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-        true => Ok(code.to_ascii_uppercase()),
-        false => Err(format!("write a three-letter code such as `USD`, not `{code}`")),
-    };
     let without_id = scalar::choice(&[("skip", CapsWithoutId::Skip), ("serve", CapsWithoutId::Serve)]);
     let samples = fields.get("sample").and_then(|node| reader.fields(node, &["no_fills", "beacons"]));
     let mut sample = |key| reader.optional(samples?, key, scalar::millionths(0)).map(Sample);
@@ -160,7 +165,7 @@ fn settings(reader: &mut Reader<'_>, fields: Fields<'_>) -> Settings {
         min_tag_weight: reader
             .optional(fields, "min_tag_weight", |text| weight(text).ok_or("write a number from 0 to 1".into()))
             .unwrap_or(0),
-        currency: reader.optional(fields, "currency", currency).unwrap_or_else(|| "USD".into()),
+        currency: reader.optional(fields, "currency", scalar::currency).unwrap_or_else(|| "USD".into()),
         hold_seconds: reader.optional(fields, "hold", scalar::seconds).unwrap_or(DEFAULT_HOLD_SECONDS),
         token_seconds: reader.optional(fields, "token_lifetime", scalar::seconds).unwrap_or(DEFAULT_TOKEN_SECONDS),
         caps_without_id: reader.optional(fields, "caps_without_id", without_id).unwrap_or(CapsWithoutId::Skip),
@@ -197,24 +202,14 @@ fn schema(reader: &mut Reader<'_>, fields: Fields<'_>) -> Schema {
     schema
 }
 
-fn slot<'a>(reader: &mut Reader<'_>, id: &'a str, fields: Fields<'a>) -> Option<Slot<'a>> {
-    for node in fields.list("sizes") {
-        reader.scalar(node, "sizes", size);
-    }
+fn slot<'a>(reader: &mut Reader<'_>, id: &'a str, fields: Fields<'a>, floor: Money) -> Option<Slot<'a>> {
     Some(Slot {
         id,
         max_ads: reader.optional(fields, "max_ads", scalar::number(1..=MAX_ADS)).unwrap_or(1),
-        floor_cpm: reader.optional(fields, "floor_cpm", Money::parse).unwrap_or_default(),
+        floor_cpm: reader.optional(fields, "floor_cpm", Money::parse).unwrap_or(floor),
+        supply: exchange::supply::read(reader, fields),
         caps: caps::read(reader, fields, Scope::Slot(id)),
     })
-}
-
-fn size(text: &str) -> Result<(), String> {
-    let is_length = |side: &str| side.trim().parse::<u16>().is_ok_and(|pixels| pixels > 0);
-    match text.split_once(['x', 'X', '×']) {
-        Some((width, height)) if is_length(width) && is_length(height) => Ok(()),
-        _ => Err(format!("write a size such as `300x250`, not `{text}`")),
-    }
 }
 
 /// Reads `advertisers` or `categories`. One that no campaign names is probably misspelt, so that is warned of.

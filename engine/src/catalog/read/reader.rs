@@ -134,12 +134,16 @@ impl Reader<'_> {
         }
     }
 
-    /// Keys of the catalog format that this release would not act on. No rule may be silently ignored.
-    pub(super) fn refuse(&mut self, fields: Fields<'_>, keys: &[&str]) {
-        for key in keys {
-            if let Some(node) = fields.list(key).next() {
-                self.faults.error(node.at, format!("this release does not support `{key}`; remove it"));
-            }
-        }
+    /// The items of a list of single values.
+    pub(super) fn sorted<T: Ord>(
+        &mut self,
+        fields: Fields<'_>,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Vec<T> {
+        let mut all = Vec::from_iter(fields.list(key).filter_map(|node| self.scalar(node, key, &parse)));
+        all.sort_unstable();
+        all.dedup();
+        all
     }
 }

@@ -81,3 +81,16 @@ pub(super) fn web_url(text: &str) -> Result<Cow<'_, str>, String> {
         if text.bytes().all(|b| b.is_ascii_graphic()) { text.into() } else { String::from(url).into() };
     if ascii.len() > MAX_URL_BYTES { Err(format!("shorten it to {MAX_URL_BYTES} bytes")) } else { Ok(ascii) }
 }
+
+pub(super) fn currency(code: &str) -> Result<String, String> {
+    match code.len() == 3 && code.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        true => Ok(code.to_ascii_uppercase()),
+        false => Err(format!("write a three-letter code such as `USD`, not `{code}`")),
+    }
+}
+
+pub(super) fn price(text: &str) -> Result<Money, String> {
+    Some(Money::parse(text)?)
+        .filter(|&price| price <= Money::MAX_PRICE)
+        .ok_or(format!("a price is at most {}; correct it", Money::MAX_PRICE))
+}

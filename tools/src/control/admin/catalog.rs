@@ -9,6 +9,7 @@ use adshard_engine::enrich::{Enricher, Sources};
 use adshard_net::ads;
 use adshard_shards::Live;
 use adshard_storage::{CatalogSource, Origin, text};
+use anyhow::Context;
 use axum::Json;
 use axum::extract::State;
 use bytes::Bytes;
@@ -68,7 +69,9 @@ pub(super) async fn explain(
     let user =
         ads::read_request(&body).map_err(Refusal::bad_request)?.device_id().map(|device| control.fleet.user(&device));
     let (known, billing) = control.fleet.inspect(user).await?;
-    let Live { snapshot, knowledge, .. } = control.live.borrow().clone();
+    let rehearsal = control.fleet.rehearse(user, body.clone()).await?;
+    let (Live { snapshot, knowledge, .. }, mut solicited) =
+        rehearsal.context("the user's shard could not read the request")?;
     spawn_blocking(move || {
         let (mut request, now) = (ads::read_request(&body)?, SystemTime::now().into());
         let notes = known.as_ref().map_or(&[][..], |known| &known.notes);
@@ -76,7 +79,15 @@ pub(super) async fn explain(
             Sources { root: snapshot.root(), knowledge: &knowledge, salt: control.fleet.salt(), user, notes, now };
         Enricher::default().enrich(&mut request, sources);
         let standing = Standing { user: known.map(|known| known.record), ledger: &control.ledger, billing, now };
-        let explanation = decision::explain(&snapshot, &request, standing, query.campaign.as_deref(), &mut rand::rng());
+        let mut auction = solicited.auction(&snapshot, &request, &control.ledger);
+        let explanation = decision::explain(
+            &snapshot,
+            &request,
+            standing,
+            query.campaign.as_deref(),
+            Some(&mut auction),
+            &mut rand::rng(),
+        );
         explanation.map(Json).map_err(Refusal::bad_request)
     })
     .await?

@@ -1,0 +1,177 @@
+//! Bids in a slot that is being filled: placing them among the campaigns, and working out what they pay.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::Winner;
+use super::page::{Filling, Page};
+use crate::auction::judge::fingerprint;
+use crate::auction::{Auction, Candidate, Format, Rank, Refusal};
+use crate::budget::Shortfall;
+use crate::catalog::Tier;
+use crate::exchange::filter::domain;
+use crate::money::Money;
+use crate::reason::Reason;
+
+/// A pod must leave room for a video that does not say how long it is.
+const ASSUMED_SECONDS: u32 = 30;
+
+pub(super) struct Bids<'b, 'a> {
+    pub auction: &'b mut Auction<'a>,
+    /// The slot's candidates, best first, and how many of them have been offered.
+    order: SmallVec<[usize; 8]>,
+    offered: usize,
+}
+
+impl<'b, 'a> Bids<'b, 'a> {
+    pub(super) fn of(auction: &'b mut Auction<'a>, requested: usize) -> Bids<'b, 'a> {
+        let competes = |candidate: &Candidate<'_>| {
+            auction.invitations[candidate.invitation].requested == requested
+                && candidate.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Outranked)
+        };
+        let mut order: SmallVec<[_; 8]> =
+            (0..auction.candidates.len()).filter(|&at| competes(&auction.candidates[at])).collect();
+        order.sort_unstable_by_key(|&at| (auction.candidates[at].rank, auction.candidates[at].draw));
+        Bids { auction, order, offered: 0 }
+    }
+
+    /// Offers those that go before a campaign of this rank, or with none all that are left.
+    pub(super) fn offer_before<'s>(&mut self, rank: Option<Rank>, page: &mut Page<'s, '_>, filling: &mut Filling<'s>) {
+        while let Some(&at) = self.order.get(self.offered).filter(|_| page.has_room(filling)) {
+            let candidate = &self.auction.candidates[at];
+            if rank.is_some_and(|rank| (candidate.rank, candidate.draw) > (rank, u32::MAX / 2)) {
+                return;
+            }
+            self.offered += 1;
+            self.auction.candidates[at].refusal = self.place(at, page, filling).err();
+            filling.refusal =
+                filling.refusal.or(self.auction.candidates[at].refusal.as_ref().map(|refusal| refusal.reason));
+        }
+    }
+
+    /// Caps and budgets may have filled while the bids were awaited, so they are checked here.
+    fn place<'s>(&self, at: usize, page: &mut Page<'s, '_>, filling: &mut Filling<'s>) -> Result<(), Refusal> {
+        let (exchange, candidate) = (&page.root.exchange, &self.auction.candidates[at]);
+        let (invitation, bid) = (&self.auction.invitations[candidate.invitation], &candidate.bid);
+        let (dsp, deal) = (&exchange.dsps[invitation.dsp], candidate.deal.map(|deal| &exchange.deals[deal]));
+        page.admit_billing()?;
+        [&dsp.terms].into_iter().chain(deal.map(|deal| &deal.terms)).try_for_each(|terms| page.admit_terms(terms))?;
+        if page.user.as_ref().is_some_and(|user| candidate.caps.iter().any(|cap| user.used(cap) >= cap.limit())) {
+            return Err(Refusal::new(Reason::FrequencyCap, "the device was shown it lately"));
+        }
+        let others = page
+            .winners
+            .iter()
+            .filter(|winner| winner.requested == filling.requested)
+            .map(|winner| &self.auction.candidates[winner.candidate]);
+        let of_dsp = others.clone().filter(|other| self.auction.invitations[other.invitation].dsp == invitation.dsp);
+        if of_dsp.clone().any(|other| fingerprint(&other.bid) == fingerprint(bid)) {
+            return Err(Reason::AlreadyInResponse.into());
+        }
+        let advertiser = |candidate: &Candidate<'_>| candidate.bid.advertisers.first().map(|text| domain(text));
+        for filter in exchange.placements[invitation.placement]
+            .filters
+            .iter()
+            .map(|at| &exchange.filters[at.to_native() as usize])
+        {
+            let of_advertiser = || {
+                others
+                    .clone()
+                    .filter(|other| advertiser(other).is_some() && advertiser(other) == advertiser(candidate))
+                    .count()
+            };
+            if filter.max_per_dsp.as_ref().is_some_and(|most| of_dsp.clone().count() >= most.to_native() as usize)
+                || filter.max_per_advertiser.as_ref().is_some_and(|most| of_advertiser() >= most.to_native() as usize)
+            {
+                return Err(Refusal::new(Reason::AlreadyInResponse, format!("by filter `{}`", filter.id)));
+            }
+        }
+        let seconds = match bid.format {
+            Some(Format::Video | Format::Audio) if bid.seconds == 0 => {
+                page.imp(filling.requested).and_then(|imp| imp.max_seconds).unwrap_or(ASSUMED_SECONDS)
+            }
+            _ => bid.seconds,
+        };
+        let left = filling
+            .seconds_left
+            .checked_sub(seconds)
+            .ok_or_else(|| Refusal::new(Reason::WrongSize, "the pod has no room for it"))?;
+        deal.map_or(Ok(()), |deal| page.hold(&page.demand_of_deal(deal))).map_err(Shortfall::reason)?;
+        (filling.seconds_left, filling.vacancies) = (left, filling.vacancies - 1);
+        page.reserve(filling.slot.caps().iter().chain(&candidate.caps));
+        page.winners.push(Winner {
+            requested: filling.requested,
+            slot: filling.position,
+            candidate: at,
+            after: page.ads.len(),
+        });
+        Ok(())
+    }
+
+    pub(super) fn has_winner(&self) -> bool {
+        self.order[..self.offered].iter().any(|&at| self.auction.candidates[at].refusal.is_none())
+    }
+
+    /// `campaigns` are the ranks of those that won the slot, and `runner_up` that of the best that could have.
+    pub(super) fn settle(
+        self,
+        page: &Page<'_, '_>,
+        campaigns: &[Rank],
+        runner_up: Option<Rank>,
+        no_fill: Option<Reason>,
+    ) {
+        let (exchange, Auction { invitations, candidates, .. }) = (&page.root.exchange, self.auction);
+        let buyer = |candidate: &Candidate<'_>| {
+            (invitations[candidate.invitation].dsp, crate::names::digest(0, &candidate.bid.seat))
+        };
+        let standing =
+            |at: &usize| candidates[*at].refusal.as_ref().is_none_or(|refusal| refusal.reason == Reason::Outranked);
+        let order: SmallVec<[_; 8]> = self.order.iter().copied().filter(standing).collect();
+        // The last winner's rank, and the worth of what it pays.
+        let mut last = campaigns.last().map(|&rank| (rank, rank.1.0));
+        for (place, &at) in order.iter().enumerate() {
+            let candidate = &candidates[at];
+            let Some(price) = candidate.bid.price.filter(|_| candidate.refusal.is_none()) else {
+                last = last.max(candidate.refusal.is_none().then_some((candidate.rank, candidate.rank.1.0)));
+                continue;
+            };
+            // No buyer sets its own price.
+            let bids = order[place + 1..]
+                .iter()
+                .map(|&other| &candidates[other])
+                .filter(|other| buyer(other) != buyer(candidate));
+            let below = bids
+                .map(|other| other.rank)
+                .chain(campaigns.iter().copied())
+                .chain(runner_up)
+                .filter(|&rank| rank >= candidate.rank)
+                .min();
+            let worth = below
+                .filter(|&(tier, _)| tier == candidate.rank.0)
+                .map_or(Money::default(), |(_, Reverse(worth))| worth);
+            let needed = candidate.conversion.price_for(worth).max(candidate.least_price);
+            let paid = match exchange.dsps[invitations[candidate.invitation].dsp].is_second_price {
+                _ if candidate.rank.0 < Tier::Standard => candidate.least_price,
+                true => price.min(Money::from_nanos(needed.nanos() + exchange.increment.get().nanos())),
+                false => price,
+            };
+            last = last.max(Some((candidate.rank, candidate.conversion.worth(paid))));
+            (candidates[at].clearing_price, candidates[at].min_to_win) = (Some(paid), Some(needed.min(paid)));
+        }
+        for &at in &order {
+            let candidate = &mut candidates[at];
+            match (last, &mut candidate.refusal) {
+                (_, None) => {}
+                (None, Some(refusal)) => refusal.reason = no_fill.unwrap_or(Reason::NoRoom),
+                (Some(((tier, Reverse(worth)), paid)), Some(_)) => {
+                    // Against a higher tier no price would have won, and a campaign's is not for bidders to know.
+                    let is_by_price = tier == candidate.rank.0 && !campaigns.contains(&(tier, Reverse(worth)));
+                    candidate.lost_to = tier;
+                    candidate.min_to_win = is_by_price.then(|| candidate.conversion.price_for(worth));
+                    candidate.clearing_price = is_by_price.then(|| candidate.conversion.price_for(paid));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! HTTP clients on the loop: one plain connection for load, pools for DSPs, and guarded fetches of bidders' URLs.
+
+mod endpoint;
+mod fetch;
+mod pool;
+mod reach;
+mod resolver;
+mod single;
+
+pub use endpoint::Endpoint;
+pub use fetch::Fetcher;
+pub use pool::Failure;
+use pool::Pool;
+pub(crate) use reach::is_public;
+pub use reach::origin_name;
+use reach::{Origin, Reach};
+pub use resolver::Resolver;
+pub use single::Client;

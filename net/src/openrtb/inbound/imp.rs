@@ -1,0 +1,156 @@
+//! Reads one imp of an upstream request.
+
+use std::borrow::Cow;
+
+use adshard_engine::auction::{Conversion, Format, Imp, Members};
+use adshard_engine::json::JsonReader;
+use adshard_engine::money::Money;
+use adshard_engine::request::{AdRequest, SlotRequest};
+
+use super::request::attributes;
+use crate::json::{Lenient, Parsed, embedded};
+
+const PASSED_ON: &str =
+    "instl secure rwdd ssai exp displaymanager displaymanagerver clickbrowser iframebuster dt refresh metric";
+const POD_ADS: u32 = 20;
+/// A caller takes no bid of 0.
+const LEAST_FLOOR: Money = Money::from_nanos(1000);
+
+pub(super) struct Read<'a> {
+    pub slot: SlotRequest<'a>,
+    pub imp: Imp<'a>,
+    pub bidders: Vec<Cow<'a, str>>,
+    pub is_prebid: bool,
+}
+
+pub(super) fn read<'a>(
+    json: &mut JsonReader<'a>,
+    request: &mut AdRequest<'a>,
+    rate: &impl Fn(&str) -> Option<Money>,
+) -> Parsed<Read<'a>> {
+    let mut read = Read {
+        slot: SlotRequest { id: "".into(), count: 1 },
+        imp: Imp::default(),
+        bidders: Vec::new(),
+        is_prebid: false,
+    };
+    // The slot's name, best first: the tag, the stored request, and a bidder's parameter.
+    let (mut names, mut floor, mut currency, mut has_format) =
+        ([const { Cow::Borrowed("") }; 3], Cow::from(""), Cow::from(""), false);
+    json.object(|json, key| match &*key {
+        "id" => json.text().map(|id| read.imp.id = id),
+        "tagid" => json.text().map(|name| names[0] = name),
+        "bidfloor" => json.text().map(|text| floor = text),
+        "bidfloorcur" => json.text().map(|code| currency = code),
+        "pmp" => json.object(|json, key| {
+            if key == "private_auction" {
+                json.is_set().map(|is_set| read.imp.is_closed |= is_set)
+            } else {
+                json.skip()
+            }
+        }),
+        "ext" => json.object(|json, key| match &*key {
+            "prebid" => {
+                read.is_prebid = true;
+                json.object(|json, key| match &*key {
+                    "storedrequest" => {
+                        json.object(
+                            |json, key| if key == "id" { json.text().map(|name| names[1] = name) } else { json.skip() },
+                        )
+                    }
+                    "bidder" => {
+                        json.object(|json, bidder| parameters(json, &mut names[2]).map(|()| read.bidders.push(bidder)))
+                    }
+                    _ => json.skip(),
+                })
+            }
+            "bidder" => parameters(json, &mut names[2]),
+            "data" => json.keep(key, &mut read.imp.ext).and_then(|()| {
+                read.imp.ext.last().map_or(Ok(()), |(_, raw)| attributes(&mut JsonReader::new(raw), request))
+            }),
+            "skadn" | "gpid" | "tid" => json.keep(key, &mut read.imp.ext),
+            _ => json.skip(),
+        }),
+        name if PASSED_ON.split(' ').any(|known| known == name) => json.keep(key, &mut read.imp.members),
+        name => match Format::ALL
+            .into_iter()
+            .find(|&(_, known)| known == name && json.peek().is_ok_and(|peek| peek == jiter::Peek::Object))
+        {
+            Some((format, _)) => {
+                has_format = true;
+                self::format(json, format, &mut read).map(|members| read.imp.formats[format as usize] = members)
+            }
+            None => json.skip(),
+        },
+    })?;
+    let floor = if floor.is_empty() { Ok(Money::default()) } else { Money::parse_rounded(floor.trim()) };
+    let rate = if floor == Ok(Money::default()) {
+        Some(Money::ONE)
+    } else {
+        rate(if currency.is_empty() { "USD" } else { &currency })
+    };
+    match floor.ok().zip(rate) {
+        Some((floor, rate)) => read.imp.floor = Conversion::of_rate(rate).worth(floor).max(LEAST_FLOOR),
+        None => {
+            request
+                .faults
+                .push("an imp's floor cannot be read, or its currency has no rate in the catalog, so it gets no bid");
+            read.imp.is_closed = true;
+        }
+    }
+    read.imp.is_closed |= has_format && !read.imp.has_own_formats();
+    read.slot.id = names.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
+    Ok(read)
+}
+
+fn parameters<'a>(json: &mut JsonReader<'a>, slot: &mut Cow<'a, str>) -> Parsed {
+    json.object(|json, key| if key == "slot" { json.text().map(|name| *slot = name) } else { json.skip() })
+}
+
+/// `None` if it is native and its request cannot be read.
+fn format<'a>(
+    json: &mut JsonReader<'a>,
+    format: Format,
+    Read { imp, slot, .. }: &mut Read<'a>,
+) -> Parsed<Option<Members<'a>>> {
+    let (mut members, mut own_size, mut most_ads) = (Members::new(), [0; 2], None);
+    json.object(|json, key| match &*key {
+        "battr" => json.numbers(&mut imp.blocked_attributes),
+        "request" | "request_native" if format == Format::Native => {
+            embedded(json).map(|request| imp.native_request = request)
+        }
+        _ => json.keep(key, &mut members),
+    })?;
+    let is_timed = matches!(format, Format::Video | Format::Audio);
+    for (key, raw) in &members {
+        let json = &mut JsonReader::new(raw);
+        match &**key {
+            "w" | "h" if format == Format::Banner => own_size[usize::from(key == "h")] = json.pixels()?,
+            "format" => json.each(|json| {
+                let mut size = [0; 2];
+                json.object(|json, key| {
+                    if matches!(&*key, "w" | "h") {
+                        json.pixels().map(|pixels| size[usize::from(key == "h")] = pixels)
+                    } else {
+                        json.skip()
+                    }
+                })?;
+                imp.sizes.extend((!size.contains(&0)).then_some(size));
+                Ok(())
+            })?,
+            "mimes" if is_timed => json.texts(&mut imp.mimes)?,
+            "minduration" => imp.min_seconds = json.number()?,
+            "maxduration" => imp.max_seconds = json.number()?.filter(|&seconds| seconds > 0),
+            "poddur" => imp.pod_seconds = json.number()?.filter(|&seconds| seconds > 0),
+            "maxseq" => most_ads = json.number()?.filter(|&count| count > 0),
+            _ => {}
+        }
+    }
+    imp.sizes.extend((!own_size.contains(&0)).then_some(own_size));
+    slot.count = most_ads.or(imp.pod_seconds.map(|_| POD_ADS)).unwrap_or(slot.count);
+    if format == Format::Native {
+        let Some(assets) = super::markup::assets(&imp.native_request) else { return Ok(None) };
+        imp.required_assets = assets.iter().filter(|asset| asset.is_required).map(|asset| asset.id).collect();
+    }
+    Ok(Some(members))
+}

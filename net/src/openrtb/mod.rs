@@ -1,0 +1,11 @@
+//! OpenRTB 2.5 and 2.6: the requests that we send and their replies, and the auctions that others ask of us.
+
+mod bid_request;
+mod bid_response;
+pub mod inbound;
+mod markup;
+pub mod protobuf;
+
+pub use bid_request::Call;
+pub use bid_response::{BidResponse, enter_bids, read_response};
+pub use markup::{VastSummary, summarise_vast};

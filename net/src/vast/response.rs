@@ -1,0 +1,83 @@
+//! Writes VAST 4.2. A campaign's video is inline. A bid's own VAST stays as it came, behind a wrapper with our events.
+
+use std::fmt::Write;
+
+use adshard_engine::event::Beacon;
+use quick_xml::escape::escape;
+
+use crate::event_url;
+use crate::placed::{Placed, Source};
+
+/// Keeps a text in the cache, and returns its URL there.
+pub type Store<'s> = &'s mut dyn FnMut(&str) -> String;
+
+const TRACKED: [(&str, Beacon); 7] = [
+    ("start", Beacon::VideoStart),
+    ("firstQuartile", Beacon::FirstQuartile),
+    ("midpoint", Beacon::Midpoint),
+    ("thirdQuartile", Beacon::ThirdQuartile),
+    ("complete", Beacon::VideoComplete),
+    ("skip", Beacon::Skip),
+    ("closeLinear", Beacon::Close),
+];
+
+/// XML has no way to write most control characters.
+fn text(raw: &str) -> String {
+    escape(raw.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")).into()
+}
+
+/// Several ads are a pod. Warnings are comments.
+pub fn document<'p>(
+    ads: impl IntoIterator<Item = &'p Placed<'p>, IntoIter: ExactSizeIterator>,
+    warnings: &[String],
+    store: Store<'_>,
+) -> String {
+    let ads = ads.into_iter();
+    let (is_pod, mut xml) = (
+        ads.len() > 1,
+        String::from(r#"<?xml version="1.0" encoding="UTF-8"?><VAST version="4.2" xmlns="http://www.iab.com/VAST">"#),
+    );
+    for ((id, body), number) in ads.filter_map(|ad| Some((text(ad.creative()), body(ad, store)?))).zip(1..) {
+        let sequence = if is_pod { format!(r#" sequence="{number}""#) } else { String::new() };
+        write!(xml, r#"<Ad id="{id}"{sequence}>{body}</Ad>"#).expect("memory takes every write");
+    }
+    xml.extend(warnings.iter().map(|warning| format!("<!-- {} -->", text(warning).replace('-', "&#45;"))));
+    xml + "</VAST>"
+}
+
+fn body(ad: &Placed<'_>, store: Store<'_>) -> Option<String> {
+    let event = |(name, beacon): (&str, Beacon)| {
+        format!(r#"<Tracking event="{name}">{}</Tracking>"#, text(&event_url::of_beacon(&ad.impression_url, beacon)))
+    };
+    let events = format!("<TrackingEvents>{}</TrackingEvents>", TRACKED.map(event).concat());
+    let (start, click) = (
+        format!("<AdSystem>adshard</AdSystem><Impression>{}</Impression>", text(&ad.impression_url)),
+        text(&ad.click_url),
+    );
+    Some(match &ad.source {
+        Source::Campaign(creative) => {
+            let video = creative.content.video.as_ref()?;
+            let (seconds, serving) = (video.seconds, xxhash_rust::xxh3::xxh3_128(ad.impression_url.as_bytes()));
+            format!(
+                "<InLine>{start}<AdServingId>{serving:032x}</AdServingId><AdTitle>{}</AdTitle><Creatives><Creative><Linear>{events}\
+                 <Duration>{:02}:{:02}:{:02}</Duration><MediaFiles>\
+                 <MediaFile delivery=\"progressive\" type=\"{}\" width=\"{}\" height=\"{}\">{}</MediaFile></MediaFiles>\
+                 <VideoClicks><ClickThrough>{click}</ClickThrough></VideoClicks></Linear>\
+                 <UniversalAdId idRegistry=\"unknown\">unknown</UniversalAdId></Creative></Creatives></InLine>",
+                text(&creative.content.title),
+                seconds / 3600,
+                seconds / 60 % 60,
+                seconds % 60,
+                text(&video.mime),
+                video.width,
+                video.height,
+                text(&video.url),
+            )
+        }
+        Source::Bid { markup, win_url, .. } => format!(
+            "<Wrapper>{start}<Creatives><Creative><Linear>{events}<VideoClicks><ClickTracking>{click}</ClickTracking></VideoClicks>\
+             </Linear></Creative></Creatives><VASTAdTagURI>{}</VASTAdTagURI></Wrapper>",
+            text(&if markup.is_empty() { win_url.to_string() } else { store(markup) }),
+        ),
+    })
+}

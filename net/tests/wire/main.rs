@@ -1,0 +1,4 @@
+//! The wire formats, without a socket.
+
+mod adapters;
+mod corpus;

@@ -1,0 +1,177 @@
+//! The part of an auction that waits: calling DSPs, and sending their notices.
+
+mod courier;
+mod lines;
+mod sellers;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use adshard_engine::request::AdRequest;
+use adshard_net::browser::Browser;
+use adshard_net::client::{Fetcher, Resolver};
+use adshard_net::runtime;
+use adshard_net::server::Reply;
+
+pub(crate) use sellers::Directory;
+
+use crate::shard::now;
+use crate::state::{Asking, Called, Elsewhere, Job, Live, Shape, Solicited, State, Traffic};
+use courier::Courier;
+use lines::{Line, Replies};
+
+const TEND_EVERY: Duration = Duration::from_secs(1);
+/// No notice's reply is read, but a connection is kept only if it was taken whole.
+const MAX_NOTICE_REPLY_BYTES: usize = 64 * 1024;
+const MAX_NOTICES_AT_ONCE: usize = 8192;
+
+/// What all shards' exchanges share.
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub resolver: Resolver,
+    pub directory: Directory,
+}
+
+pub(crate) struct Exchange {
+    state: Rc<RefCell<State>>,
+    /// Parallel to the live catalog's DSPs.
+    lines: RefCell<Rc<[Rc<Line>]>>,
+    fetcher: Rc<Fetcher>,
+    directory: Directory,
+    pub courier: Rc<Courier>,
+    /// Win and loss notices that are under way.
+    notices: Cell<usize>,
+    started: Instant,
+}
+
+impl Exchange {
+    /// It must be called on the shard's loop.
+    pub(crate) fn open(state: Rc<RefCell<State>>, Services { resolver, directory }: Services) -> Rc<Exchange> {
+        let fetcher = Rc::new(Fetcher::new(resolver));
+        let courier = Courier::new(state.clone(), fetcher.clone());
+        let exchange = Rc::new(Exchange {
+            state,
+            lines: Default::default(),
+            fetcher,
+            directory,
+            courier,
+            notices: Cell::new(0),
+            started: Instant::now(),
+        });
+        exchange.follow_catalog();
+        let tended = exchange.clone();
+        drop(runtime::spawn(async move {
+            loop {
+                runtime::sleep(TEND_EVERY).await;
+                tended.tend();
+            }
+        }));
+        exchange
+    }
+
+    /// Call this when the catalog has changed. A DSP keeps its connections and its breaker if its endpoint is the same.
+    pub(crate) fn follow_catalog(&self) {
+        let (live, old) = (self.state.borrow().live.clone(), self.lines.take());
+        let lines = live.snapshot.root().exchange.dsps.iter().map(|dsp| {
+            old.iter()
+                .find(|line| line.is_for(dsp))
+                .cloned()
+                .unwrap_or_else(|| Line::new(dsp, self.fetcher.resolver.clone(), self.started))
+        });
+        self.lines.replace(lines.collect());
+        self.tend();
+    }
+
+    fn tend(&self) {
+        let live = self.state.borrow().live.clone();
+        self.lines
+            .borrow()
+            .iter()
+            .zip(live.snapshot.root().exchange.dsps.iter())
+            .for_each(|(line, dsp)| line.keep_warm(dsp));
+        self.fetcher.tend();
+    }
+
+    pub(crate) async fn hold(self: &Rc<Self>, job: &Job) -> Result<Reply, Elsewhere> {
+        let reply = self.run(job).await?;
+        Ok(if let Job::Web(web) = job { Browser(&web.headers).share(reply) } else { reply })
+    }
+
+    async fn run(self: &Rc<Self>, job: &Job) -> Result<Reply, Elsewhere> {
+        let (live, lines, began) = (self.state.borrow().live.clone(), self.lines.borrow().clone(), now());
+        let (root, mut request) = (live.snapshot.root(), AdRequest::default());
+        let inbound = match self.state.borrow_mut().read_auction(&live, job, &mut request, began)? {
+            Ok(inbound) => inbound,
+            Err(reply) => return Ok(reply),
+        };
+        let asking = inbound.asking(&live, &request);
+        if let (Shape::OpenRtb(..), Some(context)) = (&inbound.shape, &request.context)
+            && let Err(refusal) = self.directory.check(&root.exchange, context, began)
+        {
+            return Ok(self.state.borrow_mut().refuse_seller(asking, refusal, began));
+        }
+        let mut solicited = self.solicit(&live, &lines, asking).await;
+
+        let state = &mut *self.state.borrow_mut();
+        let ledger = state.ledger.clone();
+        let (mut auction, Solicited { id, calls, .. }) = solicited.open(&live.snapshot, &request, &ledger);
+        for Called { dsp, invitations, .. } in calls {
+            lines[*dsp].record(&root.exchange.dsps[*dsp], auction.invitations[invitations[0]].refusal.as_ref());
+        }
+        let (reply, notices) =
+            state.conclude(asking, &inbound.shape, (&mut auction, id), &|dsp| lines[dsp].origin.clone(), now());
+        for (dsp, url) in notices.into_iter().filter(|_| asking.traffic == Traffic::Real) {
+            match self.notices.get() {
+                MAX_NOTICES_AT_ONCE => state.counters.lost_notices += 1,
+                _ => self.notify(lines[dsp].clone(), url),
+            }
+        }
+        Ok(reply)
+    }
+
+    /// Asks for the bids of an ad request as a test. `None` if it cannot be read, or is another shard's.
+    pub(crate) async fn rehearse(&self, job: &Job) -> Option<(Live, Solicited)> {
+        let (live, lines) = (self.state.borrow().live.clone(), self.lines.borrow().clone());
+        let mut request = AdRequest::default();
+        let inbound = self.state.borrow_mut().read_auction(&live, job, &mut request, now()).ok()?.ok()?;
+        let asking = Asking { traffic: Traffic::Test, ..inbound.asking(&live, &request) };
+        Some((Live::clone(&live), self.solicit(&live, &lines, asking).await))
+    }
+
+    /// Returns when every call has its reply, or has had its time.
+    async fn solicit(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> Solicited {
+        let (mut solicited, replies) = self.call(live, lines, asking);
+        replies.all().await.into_iter().for_each(|(nth, reply)| solicited.calls[nth].reply = reply);
+        solicited
+    }
+
+    fn call(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> (Solicited, Rc<Replies>) {
+        let (state, began, now) = (&mut *self.state.borrow_mut(), Instant::now(), now());
+        let (mut solicited, replies, mut nth) = (state.invite(asking, now), Rc::<Replies>::default(), 0);
+        while let Some(position) = solicited.calls.get(nth).map(|call| call.dsp) {
+            let (line, clock) = (&lines[position], (began - self.started).as_secs_f64());
+            let mut gate = line.gate(&live.snapshot.root().exchange.dsps[position]);
+            if let Some((outgoing, wait)) =
+                state.prepare_call(asking, (&mut solicited, nth), gate.as_deref_mut(), (now, clock))
+            {
+                line.call((live.clone(), position), outgoing, (began, wait), (&replies, nth));
+                nth += 1;
+            }
+        }
+        (solicited, replies)
+    }
+
+    /// It is tried once.
+    fn notify(self: &Rc<Self>, line: Rc<Line>, url: String) {
+        let exchange = self.clone();
+        self.notices.update(|count| count + 1);
+        drop(runtime::spawn(async move {
+            let reply = exchange.fetcher.get(&url, &line.origin, MAX_NOTICE_REPLY_BYTES).await;
+            let is_sent = reply.is_ok_and(|reply| reply.status().is_success());
+            exchange.notices.update(|count| count - 1);
+            let counters = &mut exchange.state.borrow_mut().counters;
+            *if is_sent { &mut counters.notices } else { &mut counters.lost_notices } += 1;
+        }));
+    }
+}

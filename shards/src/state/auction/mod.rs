@@ -1,0 +1,146 @@
+//! The stages of an auction on either side of the wait for bids. None of them waits itself.
+
+mod read;
+mod reply;
+
+use std::time::Duration;
+
+use adshard_engine::auction::{Auction, Gate, Invitation, Refusal};
+use adshard_engine::budget::Ledger;
+use adshard_engine::decision::Standing;
+use adshard_engine::frequency::Record;
+use adshard_engine::reason::Reason;
+use adshard_engine::request::AdRequest;
+use adshard_engine::snapshot::Snapshot;
+use adshard_engine::time::Second;
+use adshard_net::adapter::{self, Outgoing};
+use adshard_net::openrtb::{self, Call};
+use bytes::Bytes;
+use rand::RngExt;
+use smallvec::SmallVec;
+
+pub(crate) use read::Shape;
+
+use super::{Asking, State, Traffic};
+
+/// Of a caller's time, a tenth is kept for our reply's way back. Of a DSP's likewise, within these bounds.
+const RETURN_MILLISECONDS: [u32; 2] = [5, 50];
+
+/// Who was invited to an auction, and what they answered.
+pub struct Solicited {
+    pub(crate) id: String,
+    seed: u64,
+    invitations: Vec<Invitation>,
+    pub(crate) calls: Vec<Called>,
+}
+
+pub(crate) struct Called {
+    pub dsp: usize,
+    pub invitations: SmallVec<[usize; 2]>,
+    /// In OpenRTB's JSON.
+    pub reply: Result<Bytes, Refusal>,
+}
+
+impl Solicited {
+    /// With every bid judged. Call it once.
+    pub fn auction<'a>(&'a mut self, snapshot: &Snapshot, request: &AdRequest<'_>, ledger: &'a Ledger) -> Auction<'a> {
+        self.open(snapshot, request, ledger).0
+    }
+
+    pub(crate) fn open<'a>(
+        &'a mut self,
+        snapshot: &Snapshot,
+        request: &AdRequest<'_>,
+        ledger: &'a Ledger,
+    ) -> (Auction<'a>, &'a Solicited) {
+        let mut auction = Auction::new(self.seed, ledger);
+        auction.invitations = std::mem::take(&mut self.invitations);
+        auction.candidates.reserve(self.calls.len());
+        for call in &self.calls {
+            openrtb::enter_bids(&mut auction, snapshot, request, &self.id, &call.invitations, &call.reply);
+        }
+        (auction, self)
+    }
+}
+
+/// What is left of this many milliseconds for the next hop.
+fn passed_on(milliseconds: u32) -> u32 {
+    let [least, most] = RETURN_MILLISECONDS;
+    milliseconds - (milliseconds / 10).clamp(least, most).min(milliseconds / 2)
+}
+
+impl State {
+    /// Its calls are those that are worth making. Each stands as timed out until it has a reply.
+    pub(crate) fn invite(&mut self, Asking { live, request, id, user, .. }: Asking<'_, '_>, now: Second) -> Solicited {
+        let (root, seed) = (live.snapshot.root(), self.rng.random());
+        let record = user.filter(|_| root.has_caps).map(|user| {
+            let mut record = Record::default();
+            self.counts.users.load(user, now, &mut record);
+            record
+        });
+        let (resolved, mut auction) = (self.decider.resolve(&live.snapshot, request), Auction::new(seed, &self.ledger));
+        self.decider.invite(
+            &resolved,
+            Standing { user: record, ledger: &self.ledger, billing: self.batches.billing(), now },
+            &mut auction,
+        );
+        let mut calls = Vec::<Called>::with_capacity(auction.invitations.len());
+        for (at, &Invitation { dsp, .. }) in
+            auction.invitations.iter().enumerate().filter(|(_, invitation)| invitation.refusal.is_none())
+        {
+            match calls
+                .iter_mut()
+                .find(|call| call.dsp == dsp && adapter::of(&root.exchange.dsps[dsp].wire).takes_several())
+            {
+                Some(call) => call.invitations.push(at),
+                None => calls.push(Called {
+                    dsp,
+                    invitations: [at].into_iter().collect(),
+                    reply: Err(Reason::Timeout.into()),
+                }),
+            }
+        }
+        Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls }
+    }
+
+    /// What to send for the `nth` call, and how long to wait. `None` if it is not to be made, and then it is removed.
+    /// `gate` is `None` if the DSP has too many calls under way.
+    pub(crate) fn prepare_call(
+        &mut self,
+        asking: Asking<'_, '_>,
+        (solicited, nth): (&mut Solicited, usize),
+        gate: Option<&mut Gate>,
+        (now, clock): (Second, f64),
+    ) -> Option<(Outgoing, Duration)> {
+        let (Asking { live, request, user, traffic, .. }, call) = (asking, &solicited.calls[nth]);
+        let (root, at) = (live.snapshot.root(), live.snapshot.calendar().moment(now));
+        let dsp = &root.exchange.dsps[call.dsp];
+        let outcome = gate
+            .map_or(Err(Reason::TooManyCalls), |gate| gate.admit(dsp, &mut self.wallet, (at, clock), &mut self.rng));
+        for &at in &call.invitations {
+            (solicited.invitations[at].was_asked, solicited.invitations[at].refusal) =
+                (outcome.is_ok(), outcome.err().map(Into::into));
+        }
+        if outcome.is_err() {
+            solicited.calls.remove(nth);
+            return None;
+        }
+        let invitations: SmallVec<[_; 4]> = call.invitations.iter().map(|&at| &solicited.invitations[at]).collect();
+        self.tally.prepare(at, &self.live.snapshot, &mut self.batches);
+        self.tally.count_call(invitations[0].names(root, None));
+        let allowed = request.context.as_ref().and_then(|context| context.timeout_ms).map_or(u32::MAX, passed_on);
+        let wait = allowed.min(dsp.wire.timeout_ms.to_native());
+        let outgoing = adapter::request(&Call {
+            root,
+            request,
+            auction: &solicited.id,
+            dsp,
+            invitations: &invitations,
+            user: user.map(|user| user.key),
+            buyer_id: self.buyer_id(user, dsp, now),
+            tmax: passed_on(wait),
+            is_test: traffic == Traffic::Test,
+        });
+        Some((outgoing, Duration::from_millis(wait.into())))
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads a request for an auction, in whichever format its path takes.
+
+use std::net::IpAddr;
+
+use adshard_engine::device::User;
+use adshard_engine::money::Money;
+use adshard_engine::reason::Reason;
+use adshard_engine::request::AdRequest;
+use adshard_engine::time::Second;
+use adshard_net::ads::BadRequest;
+use adshard_net::browser::Browser;
+use adshard_net::openrtb::inbound::{self, Caller, NoBid};
+use adshard_net::server::{Body, Reply};
+use adshard_net::vast;
+use http::StatusCode;
+
+use crate::state::{Asking, Elsewhere, Job, Live, Route, State, Traffic, Web};
+
+/// What the reply is written as.
+pub(crate) enum Shape<'a> {
+    Ads,
+    /// With its currency, and what a unit of that is worth.
+    OpenRtb(Caller<'a>, (String, Money)),
+    Vast,
+}
+
+pub(crate) struct Inbound<'a> {
+    pub shape: Shape<'a>,
+    id: u128,
+    user: Option<User>,
+    local_ip: IpAddr,
+}
+
+impl Inbound<'_> {
+    pub(crate) fn asking<'s, 'r>(&self, live: &'s Live, request: &'s AdRequest<'r>) -> Asking<'s, 'r> {
+        let is_test = request.context.as_ref().is_some_and(|context| context.is_test);
+        let Inbound { id, user, local_ip, .. } = *self;
+        Asking { live, request, id, user, local_ip, traffic: if is_test { Traffic::Test } else { Traffic::Real } }
+    }
+}
+
+fn bad(error: BadRequest) -> Reply {
+    Reply::error(StatusCode::BAD_REQUEST, &error.to_string())
+}
+
+fn no_bid(request: &AdRequest<'_>, code: NoBid, cause: &str) -> Reply {
+    let body = request.context.as_ref().map(|context| inbound::write_refusal(context, code, cause));
+    Reply::Json(StatusCode::OK, Body(body.unwrap_or_default()))
+}
+
+fn read_web<'a>(live: &Live, web: &'a Web, request: &mut AdRequest<'a>) -> Result<Shape<'a>, Reply> {
+    let (root, browser) = (live.snapshot.root(), Browser(&web.headers));
+    let rate = |currency: &str| root.exchange.rate(currency, &root.settings.currency);
+    let shape = if web.route == Route::Vast {
+        let is_attribute = |name: &str| root.find_attribute(name).is_some();
+        vast::read_request(web.uri.query().unwrap_or_default(), is_attribute, request).map_err(bad)?;
+        Shape::Vast
+    } else {
+        let caller = inbound::read_request(&web.body, browser.cookie(), rate, request).map_err(bad)?;
+        let currency = caller.currency(&root.settings.currency, rate);
+        let cause = "no currency in `cur` has a rate in the catalog";
+        Shape::OpenRtb(caller, currency.ok_or_else(|| no_bid(request, NoBid::InvalidRequest, cause))?)
+    };
+    browser.complete(request);
+    Ok(shape)
+}
+
+impl State {
+    /// Fills and enriches an empty `request`. The inner error is the whole reply.
+    pub(crate) fn read_auction<'a>(
+        &mut self,
+        live: &'a Live,
+        job: &'a Job,
+        request: &mut AdRequest<'a>,
+        now: Second,
+    ) -> Result<Result<Inbound<'a>, Reply>, Elsewhere> {
+        let (read, local_ip, client) = match job {
+            &Job::Ads { ref body, local_ip, client } => {
+                (self.read(body, request)?.map(|user| (Shape::Ads, user)).map_err(bad), local_ip, client)
+            }
+            Job::Web(web) => {
+                let shape = read_web(live, web, request);
+                let user =
+                    request.device_id().filter(|_| shape.is_ok()).map(|device| self.owned_user(&device)).transpose()?;
+                (shape.map(|shape| (shape, user)), web.local_ip, web.client)
+            }
+            _ => return Ok(Err(Reply::internal_error())),
+        };
+        Ok(read.map(|(shape, user)| Inbound {
+            shape,
+            id: self.enrich(live, request, (user, client), now),
+            user,
+            local_ip,
+        }))
+    }
+
+    /// Counts a request whose seller is not accepted, and returns its reply.
+    pub(crate) fn refuse_seller(
+        &mut self,
+        Asking { live, request, .. }: Asking<'_, '_>,
+        (code, cause): (NoBid, &str),
+        now: Second,
+    ) -> Reply {
+        let snapshot = &*live.snapshot;
+        self.tally.prepare(snapshot.calendar().moment(now), &self.live.snapshot, &mut self.batches);
+        let cohort = self.tally.cohorts.id(&self.decider.resolve(snapshot, request).cohort);
+        for slot in request.slots.iter().filter_map(|wanted| snapshot.root().find_slot(&wanted.id)) {
+            self.tally.count_no_fill(&snapshot.root().slots[slot].id, Reason::UnauthorisedSeller, cohort);
+        }
+        no_bid(request, code, cause)
+    }
+}

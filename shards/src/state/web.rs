@@ -1,0 +1,52 @@
+//! What browsers ask for besides auctions, and which pages may.
+
+use adshard_engine::time::Second;
+use adshard_net::browser::Browser;
+use adshard_net::cache;
+use adshard_net::server::Reply;
+use http::StatusCode;
+use rand::RngExt;
+
+use super::cache::partition_of;
+use super::{Answer, Elsewhere, Route, State, Web};
+
+impl State {
+    pub(super) fn browse(&mut self, web: &Web, now: Second) -> Result<Answer, Elsewhere> {
+        let (browser, origins) = (Browser(&web.headers), &self.live.snapshot.root().exchange.origins);
+        if !origins.is_empty()
+            && !browser.origin().is_empty()
+            && !origins.iter().any(|origin| origin.eq_ignore_ascii_case(browser.origin()))
+        {
+            return Ok(Answer::Now(Reply::error(
+                StatusCode::FORBIDDEN,
+                "this page's origin is not in the catalog's `exchange.origins`",
+            )));
+        }
+        let answer = match web.route {
+            Route::OpenRtb | Route::Vast => Answer::Auction,
+            Route::Preflight => Answer::Now(browser.preflight()),
+            Route::ReadCache => self.read_cache(web.uri.query().unwrap_or_default())?,
+            Route::WriteCache => match cache::read_puts(&web.body) {
+                Ok(texts) => Answer::Now(cache::write_ids(
+                    texts.iter().map(|text| self.caches[1].put(text, self.rng.random(), self.owned[0], now)),
+                )),
+                Err(error) => Answer::bad_request(&error.to_string()),
+            },
+            Route::CookieSync | Route::SetBuyerId => self.sync(web, now)?,
+        };
+        Ok(match answer {
+            Answer::Now(reply) => Answer::Now(browser.share(reply)),
+            other => other,
+        })
+    }
+
+    fn read_cache(&self, query: &str) -> Result<Answer, Elsewhere> {
+        let Some((id, partition)) = cache::read_id(query).and_then(|id| Some((id, partition_of(id)?))) else {
+            return Ok(Answer::bad_request("`uuid` is missing, or is not one"));
+        };
+        self.expect_owned(partition)?;
+        let gone =
+            || Reply::error(StatusCode::NOT_FOUND, "the cache has nothing under this `uuid`; it may have expired");
+        Ok(Answer::Now(self.caches.iter().find_map(|cache| cache.get(id)).map_or_else(gone, cache::page)))
+    }
+}
