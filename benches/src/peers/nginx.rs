@@ -22,7 +22,7 @@ impl Nginx {
     pub(crate) fn start() -> Result<Nginx> {
         let (folder, address, body) = (tempfile::tempdir()?, free_address()?, constant_body());
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; error_log stderr;
+            "daemon off; user root; master_process off; pid nginx.pid; error_log stderr;
              events {{ worker_connections 1024; }}
              http {{
                  access_log off; keepalive_requests 1000000000; default_type application/json;

@@ -30,6 +30,10 @@ impl Prebid {
         );
         let (folder, address) = (tempfile::tempdir()?, free_address()?);
         output_of(Command::new("cp").arg("-r").arg(copy.join("static")).arg(folder.path()))?;
+        // It needs no other bidder, and with Go 1.26 one of theirs fails its check of endpoints.
+        for file in fs::read_dir(folder.path().join("static/bidder-info"))? {
+            Some(file?.path()).filter(|path| !path.ends_with("ezoic.yaml")).map_or(Ok(()), fs::remove_file)?;
+        }
         for (name, endpoint) in bidders {
             let alias = json!({"aliasOf": "ezoic", "endpoint": endpoint});
             fs::write(folder.path().join(format!("static/bidder-info/{name}.yaml")), alias.to_string())?;
