@@ -90,8 +90,11 @@ impl ArchivedMoney {
 /// Prints every digit that is not zero, and at least two decimals.
 impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fraction = format!("{:09}", self.0 % NANOS_PER_UNIT);
-        write!(f, "{}.{:0<2}", self.0 / NANOS_PER_UNIT, fraction.trim_end_matches('0'))
+        let (mut fraction, mut digits) = ((self.0 % NANOS_PER_UNIT) as u32, Money::DECIMALS as usize);
+        while digits > 2 && fraction.is_multiple_of(10) {
+            (fraction, digits) = (fraction / 10, digits - 1);
+        }
+        write!(f, "{}.{fraction:0digits$}", self.0 / NANOS_PER_UNIT)
     }
 }
 

@@ -44,7 +44,7 @@ pub fn query_as_json(query: &str) -> Vec<u8> {
     Json(&mut out).object("", |json| {
         form_urlencoded::parse(query.as_bytes())
             .filter(|(name, _)| !name.is_empty())
-            .for_each(|(name, value)| _ = json.text(&name, &value))
+            .for_each(|(name, value)| json.foreign_key(&name).quoted(&value))
     });
     out
 }

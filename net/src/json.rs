@@ -13,15 +13,24 @@ pub(crate) struct Json<'o>(pub &'o mut Vec<u8>);
 
 impl Json<'_> {
     /// Of the next value. An item of a list has an empty one.
-    #[inline]
-    pub(crate) fn key(&mut self, key: &str) -> &mut Self {
+    #[inline(always)]
+    pub(crate) fn key(&mut self, key: &'static str) -> &mut Self {
         if !matches!(self.0.last(), None | Some(b'{' | b'[')) {
             self.0.push(b',');
         }
         if !key.is_empty() {
-            self.quoted(key);
-            self.0.push(b':');
+            self.0.reserve(key.len() + 3);
+            self.0.push(b'"');
+            self.0.extend_from_slice(key.as_bytes());
+            self.0.extend_from_slice(b"\":");
         }
+        self
+    }
+
+    /// One that someone else wrote, and that may need escaping.
+    pub(crate) fn foreign_key(&mut self, key: &str) -> &mut Self {
+        self.key("").quoted(key);
+        self.0.push(b':');
         self
     }
 
@@ -29,47 +38,49 @@ impl Json<'_> {
     pub(crate) fn quoted(&mut self, text: &str) {
         // `fold` has no early exit, so it vectorises.
         if text.bytes().fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\')) {
-            [b"\"", text.as_bytes(), b"\""].into_iter().for_each(|part| self.0.extend_from_slice(part));
+            self.0.push(b'"');
+            self.0.extend_from_slice(text.as_bytes());
+            self.0.push(b'"');
         } else {
             serde_json::to_writer(&mut *self.0, text).expect("a string always serialises");
         }
     }
 
     #[inline]
-    pub(crate) fn text(&mut self, key: &str, text: &str) -> &mut Self {
+    pub(crate) fn text(&mut self, key: &'static str, text: &str) -> &mut Self {
         (!text.is_empty()).then(|| self.key(key).quoted(text));
         self
     }
 
     #[inline]
-    pub(crate) fn raw(&mut self, key: &str, json: &str) -> &mut Self {
+    pub(crate) fn raw(&mut self, key: &'static str, json: &str) -> &mut Self {
         (!json.is_empty()).then(|| self.key(key).0.extend_from_slice(json.as_bytes()));
         self
     }
 
     #[inline]
-    pub(crate) fn number(&mut self, key: &str, number: impl Into<Option<u32>>) -> &mut Self {
+    pub(crate) fn number(&mut self, key: &'static str, number: impl Into<Option<u32>>) -> &mut Self {
         number.into().map(|number| self.raw(key, itoa::Buffer::new().format(number)));
         self
     }
 
     /// For what is 0 when it is absent.
-    pub(crate) fn positive(&mut self, key: &str, number: impl Into<u32>) -> &mut Self {
+    pub(crate) fn positive(&mut self, key: &'static str, number: impl Into<u32>) -> &mut Self {
         self.number(key, Some(number.into()).filter(|&number| number > 0))
     }
 
-    pub(crate) fn money(&mut self, key: &str, amount: Money) -> &mut Self {
+    pub(crate) fn money(&mut self, key: &'static str, amount: Money) -> &mut Self {
         write!(self.key(key).0, "{amount}").expect("memory takes every write");
         self
     }
 
     pub(crate) fn members(&mut self, members: &Members<'_>) -> &mut Self {
-        members.iter().for_each(|(key, json)| _ = (!key.is_empty()).then(|| self.raw(key, json)));
+        members.iter().for_each(|(key, json)| self.foreign_key(key).0.extend_from_slice(json.as_bytes()));
         self
     }
 
     #[inline]
-    pub(crate) fn object(&mut self, key: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
+    pub(crate) fn object(&mut self, key: &'static str, fill: impl FnOnce(&mut Self)) -> &mut Self {
         self.key(key).0.push(b'{');
         fill(self);
         self.0.push(b'}');
@@ -78,7 +89,7 @@ impl Json<'_> {
 
     /// It is left out if it stays empty.
     #[inline]
-    pub(crate) fn section(&mut self, key: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
+    pub(crate) fn section(&mut self, key: &'static str, fill: impl FnOnce(&mut Self)) -> &mut Self {
         let (start, mut is_empty) = (self.0.len(), false);
         self.object(key, |json| {
             let opened = json.0.len();
@@ -92,7 +103,7 @@ impl Json<'_> {
     #[inline]
     pub(crate) fn list<T>(
         &mut self,
-        key: &str,
+        key: &'static str,
         items: impl IntoIterator<Item = T>,
         mut write: impl FnMut(&mut Self, T),
     ) -> &mut Self {
@@ -105,11 +116,11 @@ impl Json<'_> {
         self
     }
 
-    pub(crate) fn texts<T: AsRef<str>>(&mut self, key: &str, texts: impl IntoIterator<Item = T>) -> &mut Self {
+    pub(crate) fn texts<T: AsRef<str>>(&mut self, key: &'static str, texts: impl IntoIterator<Item = T>) -> &mut Self {
         self.list(key, texts, |json, text| json.key("").quoted(text.as_ref()))
     }
 
-    pub(crate) fn numbers(&mut self, key: &str, numbers: impl IntoIterator<Item = u32>) -> &mut Self {
+    pub(crate) fn numbers(&mut self, key: &'static str, numbers: impl IntoIterator<Item = u32>) -> &mut Self {
         self.list(key, numbers, |json, number| _ = json.number("", number))
     }
 }

@@ -59,7 +59,7 @@ fn impression_paths(port: SocketAddr, traffic: &Traffic, count: usize) -> Result
     let gather = async |_| {
         let (mut client, mut paths) = (Client::new(port), Vec::new());
         while paths.len() < count / CONNECTIONS {
-            let (_, reply) = client.send(ads::PATH.parse()?, Some(traffic.random_request().into())).await?;
+            let reply = client.send(&ads::PATH.parse()?, Some(traffic.random_request().as_bytes())).await?.body;
             let reply: serde_json::Value = serde_json::from_slice(&reply)?;
             let url = reply["slots"][0]["ads"][0]["impression_url"].as_str();
             paths.extend(url.and_then(event_url::without_base).map(String::from));

@@ -2,17 +2,17 @@
 
 use adshard_engine::auction::macros::expand;
 use adshard_engine::exchange::ArchivedWire;
-use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::Method;
 
 use super::{Adapter, Outgoing};
 use crate::json::Json;
 use crate::openrtb::{Call, summarise_vast};
+use crate::server::Body;
 
 pub(super) struct VastTag;
 
 impl Adapter for VastTag {
-    fn request(&self, call: &Call<'_, '_>) -> Outgoing {
+    fn request<'c>(&self, call: &Call<'c, '_>) -> Outgoing<'c> {
         let (request, invitation) = (call.request, call.invitations[0]);
         let (signals, address) = (
             request.privacy.as_deref(),
@@ -34,17 +34,14 @@ impl Adapter for VastTag {
                 _ => String::new(),
             })
         });
-        let device = [("x-device-ip", &*address), ("x-device-user-agent", &request.device.agent)]
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty());
-        let headers =
-            HeaderMap::from_iter(device.filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok())));
-        let path =
+        let mut outgoing = Outgoing::new(Method::GET, Body(Vec::new()));
+        outgoing.path =
             url::Url::parse(&url).ok().map(|url| url[url::Position::BeforePath..url::Position::AfterQuery].into());
-        Outgoing { method: Method::GET, path, headers, body: Vec::new() }
+        outgoing.set("x-device-ip", address).set("x-device-user-agent", &*request.device.agent);
+        outgoing
     }
 
-    fn response(&self, _: &ArchivedWire, body: Bytes) -> Result<Bytes, String> {
+    fn response(&self, _: &ArchivedWire, body: Vec<u8>) -> Result<Vec<u8>, String> {
         let xml = str::from_utf8(&body).map_err(|_| "it is not UTF-8")?;
         let (vast, mut out) = (summarise_vast(xml)?, Vec::new());
         if vast.inlines + vast.wrappers > 0 {
@@ -54,7 +51,7 @@ impl Adapter for VastTag {
                 });
             });
         }
-        Ok(out.into())
+        Ok(out)
     }
 
     fn takes_several(&self) -> bool {

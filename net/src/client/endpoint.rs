@@ -2,47 +2,41 @@
 
 use std::rc::Rc;
 
-use bytes::Bytes;
-use http::{Request, Response, Uri};
 use url::{Position, Url};
 
-use super::{Failure, Origin, Pool, Reach, Resolver};
-use crate::adapter::Outgoing;
+use super::{Failure, Origin, Outgoing, Pool, Reach, Received, Resolver};
 
-/// Its pool, and its path and query. Without them every call fails.
-pub struct Endpoint(Option<(Rc<Pool>, Uri)>);
+pub struct Endpoint {
+    pool: Rc<Pool>,
+    path: String,
+}
 
 impl Endpoint {
+    /// Every call to a URL that is not valid fails.
     pub fn new(url: &str, is_http2: bool, resolver: Resolver) -> Endpoint {
-        let parts = Url::parse(url)
-            .ok()
-            .and_then(|url| Origin::of(&url).zip(url[Position::BeforePath..Position::AfterQuery].parse().ok()));
-        Endpoint(parts.map(|(origin, path)| (Pool::new(origin, Reach::Any, is_http2, resolver), path)))
-    }
-
-    fn parts(&self) -> Result<(Rc<Pool>, &Uri), Failure> {
-        self.0
-            .as_ref()
-            .map(|(pool, path)| (pool.clone(), path))
-            .ok_or_else(|| Failure::Connection("its URL is not valid".into()))
-    }
-
-    pub async fn send(
-        &self,
-        Outgoing { method, path, headers, body }: Outgoing,
-        max_bytes: usize,
-    ) -> Result<Response<Bytes>, Failure> {
-        let ((pool, own_path), mut request) = (self.parts()?, Request::new(body.into()));
-        *request.uri_mut() = path.and_then(|path| path.parse().ok()).unwrap_or_else(|| own_path.clone());
-        (*request.method_mut(), *request.headers_mut()) = (method, headers);
-        pool.send(request, max_bytes).await
-    }
-
-    /// See [`Pool::tend`].
-    pub async fn tend(&self, wanted: usize) -> Result<(), Failure> {
-        match &self.0 {
-            Some((pool, _)) => pool.tend(wanted).await,
-            None => self.parts().map(drop),
+        let url = Url::parse(url).ok();
+        let pool = Pool::new(url.as_ref().and_then(Origin::of).unwrap_or_default(), Reach::Any, is_http2, resolver);
+        Endpoint {
+            pool,
+            path: url.map(|url| url[Position::BeforePath..Position::AfterQuery].into()).unwrap_or_default(),
         }
+    }
+
+    /// It is sent at most once, and perhaps before the future is first polled.
+    pub fn send(
+        &self,
+        outgoing: &Outgoing<'_>,
+        max_bytes: usize,
+    ) -> impl Future<Output = Result<Received, Failure>> + use<> {
+        self.pool.send(outgoing.path.as_ref().unwrap_or(&self.path), outgoing, max_bytes)
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.pool.in_flight()
+    }
+
+    /// Call this once a second. It closes old connections, and opens new ones until there are as many as are `wanted`.
+    pub async fn tend(&self, wanted: usize) -> Result<(), Failure> {
+        self.pool.tend(wanted).await
     }
 }

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{LOCATION, USER_AGENT};
-use http::{Request, Response};
+use http::Method;
 use url::{Position, Url};
 
-use super::{Failure, Origin, Pool, Reach, Resolver};
+use super::{Failure, Origin, Outgoing, Pool, Reach, Received, Resolver};
 use crate::runtime;
+use crate::server::Body;
 
 const MAX_REDIRECTS: usize = 3;
 const MAX_ORIGINS: usize = 1024;
@@ -30,17 +29,24 @@ impl Fetcher {
     }
 
     /// `own` is the [name](super::origin_name) of an origin that need not be public.
-    pub async fn get(&self, url: &str, own: &str, max_bytes: usize) -> Result<Response<Bytes>, Failure> {
+    pub async fn get(&self, url: &str, own: &str, max_bytes: usize) -> Result<Received, Failure> {
         let follow = async {
             let mut url = Url::parse(url).map_err(|_| Failure::Forbidden)?;
             for _ in 0..=MAX_REDIRECTS {
-                let request =
-                    Request::get(&url[Position::BeforePath..Position::AfterQuery]).header(USER_AGENT, "adshard");
-                let request = request.body(Default::default()).map_err(|_| Failure::Forbidden)?;
-                let reply =
-                    self.pool(Origin::of(&url).ok_or(Failure::Forbidden)?, own)?.send(request, max_bytes).await?;
-                let location = reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection());
-                match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
+                let sent = {
+                    let mut outgoing = Outgoing::new(Method::GET, Body(Vec::new()));
+                    let pool = self.pool(Origin::of(&url).ok_or(Failure::Forbidden)?, own)?;
+                    pool.send(
+                        &url[Position::BeforePath..Position::AfterQuery],
+                        outgoing.set("user-agent", "adshard"),
+                        max_bytes,
+                    )
+                };
+                let reply = sent.await?;
+                match Some(&reply.location)
+                    .filter(|to| reply.status.is_redirection() && !to.is_empty())
+                    .and_then(|to| url.join(to).ok())
+                {
                     Some(next) => url = next,
                     None => return Ok(reply),
                 }
@@ -64,8 +70,8 @@ impl Fetcher {
         if pool.in_flight() < MAX_IN_FLIGHT { Ok(pool.clone()) } else { Err(Failure::Busy) }
     }
 
-    /// Call this now and then. It closes the connections of origins that are no longer used.
+    /// Call this once a second. It closes the connections that are no longer used.
     pub fn tend(&self) {
-        self.pools.borrow_mut().retain(|_, pool| !pool.is_unused());
+        self.pools.borrow_mut().retain(|_, pool| pool.age() > 0);
     }
 }

@@ -2,6 +2,9 @@
 
 mod endpoint;
 mod fetch;
+mod http1;
+mod http2;
+mod message;
 mod pool;
 mod reach;
 mod resolver;
@@ -9,7 +12,8 @@ mod single;
 
 pub use endpoint::Endpoint;
 pub use fetch::Fetcher;
-pub use pool::Failure;
+use message::broken;
+pub use message::{Failure, Outgoing, Received};
 use pool::Pool;
 pub(crate) use reach::is_public;
 pub use reach::origin_name;

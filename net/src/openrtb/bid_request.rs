@@ -1,5 +1,6 @@
 //! Writes the bid request for one DSP, with no more about the user than it may know.
 
+use std::cell::OnceCell;
 use std::net::IpAddr;
 
 use adshard_engine::auction::{Context, Format, Imp, Invitation};
@@ -11,6 +12,7 @@ use adshard_engine::privacy::Signals;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::layout::ArchivedRoot;
 use ipnet::IpNet;
+use rkyv::string::ArchivedString;
 
 use crate::client::is_public;
 use crate::json::Json;
@@ -22,6 +24,8 @@ pub(super) const NETWORKS: [(&str, u32); 6] =
     [("ethernet", 1), ("wifi", 2), ("2g", 4), ("3g", 5), ("4g", 6), ("5g", 7)];
 /// VAST 2 to 4.2, and their wrappers.
 const VAST_PROTOCOLS: &str = "[2,3,5,6,7,8,11,12,13,14]";
+
+type ListOf = fn(&ArchivedFilter) -> &[ArchivedString];
 
 /// All that one DSP is asked in one auction. Its imps are numbered from 1.
 pub struct Call<'c, 'r> {
@@ -35,14 +39,19 @@ pub struct Call<'c, 'r> {
     pub buyer_id: &'c str,
     pub tmax: u32,
     pub is_test: bool,
+    pub common: &'c Common,
 }
+
+/// What one auction's calls share, so that it is written once: the device without consent, and with it.
+#[derive(Default)]
+pub struct Common([OnceCell<Vec<u8>>; 2]);
 
 impl Call<'_, '_> {
     fn context(&self) -> Option<&Context<'_>> {
         self.request.context.as_deref()
     }
 
-    fn is_old(&self) -> bool {
+    pub(crate) fn is_old(&self) -> bool {
         matches!(self.dsp.wire.protocol, ArchivedProtocol::OpenRtb25)
     }
 
@@ -108,8 +117,15 @@ impl Call<'_, '_> {
                 },
             );
             let ours = exchange.property.as_ref().map(|property| (property.0.as_str(), property.1.as_str()));
-            context.property.or(ours).map(|(key, property)| json.raw(key, property));
-            json.section("device", |json| self.device(json, context, signals, may_identify));
+            if let Some((key, property)) = context.property.or(ours) {
+                json.foreign_key(key).0.extend_from_slice(property.as_bytes());
+            }
+            let device = self.common.0[usize::from(may_identify)].get_or_init(|| {
+                let mut device = Vec::with_capacity(512);
+                Json(&mut device).section("device", |json| self.device(json, context, signals, may_identify));
+                device
+            });
+            (!device.is_empty()).then(|| json.key("").0.extend_from_slice(device));
             json.section("user", |json| self.user(json, context, signals, may_identify));
             json.positive("test", self.is_test)
                 .number("at", 1 + u32::from(self.dsp.is_second_price))
@@ -120,24 +136,17 @@ impl Call<'_, '_> {
                 self.invitations[1..].iter().all(|other| self.filters(other).any(|filter| filter.0 == *at))
             };
             let filters = || self.filters(self.invitations[0]).filter(is_common).map(|(_, filter)| filter);
-            json.texts(
-                "bcat",
-                filters()
-                    .flat_map(|filter| filter.categories.iter().map(|text| text.as_str()))
-                    .chain(context.blocked_categories.iter().map(|text| &**text)),
-            );
-            json.texts(
-                "badv",
-                filters()
-                    .flat_map(|filter| filter.advertisers.iter().map(|text| text.as_str()))
-                    .chain(context.blocked_advertisers.iter().map(|text| &**text)),
-            );
-            json.texts(
-                "bapp",
-                filters()
-                    .flat_map(|filter| filter.apps.iter().map(|text| text.as_str()))
-                    .chain(context.blocked_apps.iter().map(|text| &**text)),
-            );
+            let lists: [(_, ListOf, _); 3] = [
+                ("bcat", |filter| &filter.categories, &context.blocked_categories),
+                ("badv", |filter| &filter.advertisers, &context.blocked_advertisers),
+                ("bapp", |filter| &filter.apps, &context.blocked_apps),
+            ];
+            for (key, ours, callers) in lists {
+                json.texts(
+                    key,
+                    filters().flat_map(ours).map(|text| text.as_str()).chain(callers.iter().map(|text| &**text)),
+                );
+            }
             json.object("source", |json| {
                 json.number("fd", u32::from(!context.id.is_empty()));
                 json.text("tid", if context.transaction.is_empty() { self.auction } else { &context.transaction });
@@ -260,7 +269,7 @@ impl Call<'_, '_> {
             let coarse = context.geo.iter().filter(|(key, _)| {
                 may_identify || matches!(&**key, "country" | "region" | "city" | "metro" | "utcoffset")
             });
-            coarse.for_each(|(key, raw)| _ = json.raw(key, raw));
+            coarse.for_each(|(key, raw)| json.foreign_key(key).0.extend_from_slice(raw.as_bytes()));
             let country = isocountry::CountryCode::for_alpha2_caseless(value("country", "country"));
             json.text("country", country.map_or("", |country| country.alpha3()))
                 .text("region", value("region", "region"))

@@ -8,7 +8,6 @@ use adshard_engine::money::Money;
 use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
-use bytes::Bytes;
 
 use super::markup;
 use crate::json::{Lenient, Parsed, embedded};
@@ -138,7 +137,7 @@ pub fn enter_bids<'a>(
     request: &AdRequest<'_>,
     id: &str,
     invitations: &[usize],
-    reply: &'a Result<Bytes, Refusal>,
+    reply: &'a Result<Vec<u8>, Refusal>,
 ) {
     let read = reply
         .as_ref()

@@ -6,6 +6,6 @@ pub mod inbound;
 mod markup;
 pub mod protobuf;
 
-pub use bid_request::Call;
+pub use bid_request::{Call, Common};
 pub use bid_response::{BidResponse, enter_bids, read_response};
 pub use markup::{VastSummary, summarise_vast};

@@ -12,7 +12,7 @@ use adshard_engine::decision::{BidOutcome, Billing, Circumstances, Decider, Stan
 use adshard_engine::request::{AdRequest, address};
 use adshard_engine::snapshot::{self, Snapshot};
 use adshard_engine::time::Second;
-use adshard_net::openrtb::{self, Call, inbound, protobuf};
+use adshard_net::openrtb::{self, Call, Common, inbound, protobuf};
 use adshard_net::{adapter, ads};
 use http::StatusCode;
 use serde_json::{Map, Value, json};
@@ -32,11 +32,12 @@ fn run(folder: &Path) -> Value {
     });
     request.visitor.addresses = request.device.addresses.each_ref().map(|text| address(text));
     let (dsp, mut decider) = (&root.exchange.dsps[0], Decider::default());
-    let reply = adapter::response(&dsp.wire, StatusCode::OK, read("reply").into());
+    let reply = adapter::response(&dsp.wire, StatusCode::OK, read("reply"));
     let (resolved, mut auction) = (decider.resolve(&snapshot, request), Auction::new(1, &ledger));
     decider.invite(&resolved, Standing { user: None, ledger: &ledger, billing: Billing::Open, now: NOW }, &mut auction);
 
-    let invitations = &Vec::from_iter(&auction.invitations);
+    let (invited, common) = (auction.invitations.clone(), &Common::default());
+    let invitations = &Vec::from_iter(&invited);
     let sent = adapter::request(&Call {
         root,
         request,
@@ -47,16 +48,19 @@ fn run(folder: &Path) -> Value {
         buyer_id: "",
         tmax: 100,
         is_test: false,
+        common,
     });
     let all = Vec::from_iter(0..invitations.len());
     openrtb::enter_bids(&mut auction, &snapshot, request, "a1", &all, &reply);
     let circumstances =
         Circumstances { user: None, funds: &mut &ledger, billing: Billing::Open, now: snapshot.calendar().moment(NOW) };
     decider.decide(resolved, circumstances, Some(&mut auction), &mut rand::rng());
-    let headers =
-        Map::from_iter(sent.headers.iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap().into())));
-    let json =
-        if dsp.wire.is_protobuf { protobuf::decode(protobuf::BID_REQUEST, &sent.body).unwrap() } else { sent.body };
+    let headers = Map::from_iter(sent.headers().map(|(name, value)| (name.into(), value.into())));
+    let json = if dsp.wire.is_protobuf {
+        protobuf::decode(protobuf::BID_REQUEST, &sent.body.0).unwrap()
+    } else {
+        sent.body.0.clone()
+    };
     let bids = (0..request.slots.len()).flat_map(|slot| auction.outcomes(root, slot));
     let bids = Vec::from_iter(bids.map(|bid| BidOutcome::from(&bid)));
     json!({"method": sent.method.as_str(), "path": sent.path, "headers": headers, "body": serde_json::from_slice::<Value>(&json).ok(), "bids": bids})

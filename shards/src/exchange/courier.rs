@@ -95,7 +95,7 @@ impl Courier {
         for (ad, wait) in [first].into_iter().chain(std::iter::from_fn(|| self.next_of(&lane))) {
             let Some(notice) = self.state.borrow().counts.notices.get(ad).cloned() else { continue };
             let (own, url) = notice.parts();
-            let outcome = self.fetcher.get(url, own, MAX_NOTICE_REPLY_BYTES).await.map(|reply| reply.status());
+            let outcome = self.fetcher.get(url, own, MAX_NOTICE_REPLY_BYTES).await.map(|reply| reply.status);
             let is_final = |status: StatusCode| status.is_client_error() && !matches!(status.as_u16(), 408 | 429);
             let delivery = match outcome {
                 Ok(status) if status.is_success() => Delivery::Delivered,

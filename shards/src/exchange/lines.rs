@@ -10,31 +10,32 @@ use std::time::{Duration, Instant};
 use adshard_engine::auction::{Gate, Refusal};
 use adshard_engine::exchange::ArchivedDsp;
 use adshard_engine::reason::Reason;
-use adshard_net::adapter::{self, Outgoing};
-use adshard_net::client::{Endpoint, Failure, Resolver, origin_name};
+use adshard_net::adapter;
+use adshard_net::client::{Endpoint, Failure, Outgoing, Received, Resolver, origin_name};
 use adshard_net::runtime;
-use bytes::Bytes;
 
-use crate::state::Live;
+use crate::state::{Called, Live};
 
 /// A late reply is still read for this long, so that a slow moment does not cost the connection.
 const GRACE: Duration = Duration::from_millis(250);
 
-type Answer = Result<Bytes, Refusal>;
+type Answer = Result<Vec<u8>, Refusal>;
 
-/// What one auction's calls have brought, each with its call's position.
+/// One auction's calls, while their replies are awaited.
 #[derive(Default)]
 pub(super) struct Replies {
-    arrived: RefCell<Vec<(usize, Answer)>>,
+    calls: RefCell<Vec<Called>>,
     awaited: Cell<usize>,
     auction: Cell<Option<Waker>>,
 }
 
 impl Replies {
-    pub(super) fn all(&self) -> impl Future<Output = Vec<(usize, Answer)>> {
+    /// Call this before anything else is awaited.
+    pub(super) fn fill(&self, calls: Vec<Called>) -> impl Future<Output = Vec<Called>> {
+        self.calls.replace(calls);
         poll_fn(|cx| {
             if self.awaited.get() == 0 {
-                return Poll::Ready(self.arrived.take());
+                return Poll::Ready(self.calls.take());
             }
             self.auction.set(Some(cx.waker().clone()));
             Poll::Pending
@@ -42,7 +43,10 @@ impl Replies {
     }
 
     fn add(&self, nth: usize, answer: Answer) {
-        self.arrived.borrow_mut().push((nth, answer));
+        // It has none if its auction panicked.
+        if let Some(call) = self.calls.borrow_mut().get_mut(nth) {
+            call.reply = answer;
+        }
         self.awaited.update(|awaited| awaited - 1);
         if self.awaited.get() == 0 {
             self.auction.take().into_iter().for_each(Waker::wake);
@@ -57,7 +61,6 @@ pub(super) struct Line {
     pub origin: String,
     endpoint: Endpoint,
     gate: RefCell<Gate>,
-    in_flight: Cell<u32>,
     is_warming: Cell<bool>,
     is_unreachable: Cell<bool>,
     /// When the gate's clock began.
@@ -72,7 +75,6 @@ impl Line {
             origin: origin_name(&dsp.wire.endpoint),
             endpoint,
             gate: RefCell::default(),
-            in_flight: Cell::new(0),
             is_warming: Cell::new(false),
             is_unreachable: Cell::new(false),
             started,
@@ -85,7 +87,7 @@ impl Line {
 
     /// `None` if it has all the calls under way that it may.
     pub(super) fn gate(&self, dsp: &ArchivedDsp) -> Option<RefMut<'_, Gate>> {
-        (self.in_flight.get() < dsp.wire.max_in_flight.to_native()).then(|| self.gate.borrow_mut())
+        (self.endpoint.in_flight() < dsp.wire.max_in_flight.to_native() as usize).then(|| self.gate.borrow_mut())
     }
 
     pub(super) fn keep_warm(self: &Rc<Self>, dsp: &ArchivedDsp) {
@@ -106,18 +108,20 @@ impl Line {
     pub(super) fn call(
         self: &Rc<Self>,
         (live, position): (Rc<Live>, usize),
-        outgoing: Outgoing,
+        outgoing: &Outgoing<'_>,
         (began, wait): (Instant, Duration),
         (replies, nth): (&Rc<Replies>, usize),
     ) {
         let (line, replies) = (self.clone(), replies.clone());
         replies.awaited.update(|awaited| awaited + 1);
-        self.in_flight.update(|count| count + 1);
+        let sent = self
+            .endpoint
+            .send(outgoing, live.snapshot.root().exchange.dsps[position].wire.max_reply_bytes.to_native() as usize);
         drop(runtime::spawn(async move {
             let dsp = &live.snapshot.root().exchange.dsps[position];
-            let mut sent = pin!(line.endpoint.send(outgoing, dsp.wire.max_reply_bytes.to_native() as usize));
-            let answer = |reply: Result<http::Response<Bytes>, Failure>| {
-                reply.map_err(refusal).and_then(|reply| adapter::response(&dsp.wire, reply.status(), reply.into_body()))
+            let mut sent = pin!(sent);
+            let answer = |reply: Result<Received, Failure>| {
+                reply.map_err(refusal).and_then(|reply| adapter::response(&dsp.wire, reply.status, reply.body))
             };
             if let Some(reply) = runtime::until(began + wait, &mut sent).await {
                 replies.add(nth, answer(reply));
@@ -129,7 +133,6 @@ impl Line {
                 let late = runtime::until(due + GRACE, sent).await.map(answer);
                 line.count(dsp, Instant::now() > due || late.is_none_or(|answer| answer.is_err()));
             }
-            line.in_flight.update(|count| count - 1);
         }));
     }
 

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use adshard_engine::request::AdRequest;
 use adshard_net::browser::Browser;
-use adshard_net::client::{Fetcher, Resolver};
+use adshard_net::client::{Fetcher, Outgoing, Resolver};
+use adshard_net::openrtb::Common;
 use adshard_net::runtime;
 use adshard_net::server::Reply;
 
@@ -142,22 +143,23 @@ impl Exchange {
     /// Returns when every call has its reply, or has had its time.
     async fn solicit(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> Solicited {
         let (mut solicited, replies) = self.call(live, lines, asking);
-        replies.all().await.into_iter().for_each(|(nth, reply)| solicited.calls[nth].reply = reply);
+        solicited.calls = replies.fill(solicited.calls).await;
         solicited
     }
 
     fn call(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> (Solicited, Rc<Replies>) {
         let (state, began, now) = (&mut *self.state.borrow_mut(), Instant::now(), now());
         let (mut solicited, replies, mut nth) = (state.invite(asking, now), Rc::<Replies>::default(), 0);
+        let common = Common::default();
         while let Some(position) = solicited.calls.get(nth).map(|call| call.dsp) {
             let (line, clock) = (&lines[position], (began - self.started).as_secs_f64());
             let mut gate = line.gate(&live.snapshot.root().exchange.dsps[position]);
-            if let Some((outgoing, wait)) =
-                state.prepare_call(asking, (&mut solicited, nth), gate.as_deref_mut(), (now, clock))
-            {
-                line.call((live.clone(), position), outgoing, (began, wait), (&replies, nth));
+            let at = nth;
+            let send = |outgoing: &Outgoing<'_>, wait| {
+                line.call((live.clone(), position), outgoing, (began, wait), (&replies, at));
                 nth += 1;
-            }
+            };
+            state.call((asking, &common), (&mut solicited, at), gate.as_deref_mut(), (now, clock), send);
         }
         (solicited, replies)
     }
@@ -168,7 +170,7 @@ impl Exchange {
         self.notices.update(|count| count + 1);
         drop(runtime::spawn(async move {
             let reply = exchange.fetcher.get(&url, &line.origin, MAX_NOTICE_REPLY_BYTES).await;
-            let is_sent = reply.is_ok_and(|reply| reply.status().is_success());
+            let is_sent = reply.is_ok_and(|reply| reply.status.is_success());
             exchange.notices.update(|count| count - 1);
             let counters = &mut exchange.state.borrow_mut().counters;
             *if is_sent { &mut counters.notices } else { &mut counters.lost_notices } += 1;

@@ -140,10 +140,10 @@ impl Directory {
 async fn refresh(files: &Files, fetcher: &Fetcher, url: String, source: Source) {
     let own = if source == Source::Catalog { origin_name(&url) } else { String::new() };
     let listing = match fetcher.get(&url, &own, MAX_FILE_BYTES).await {
-        Ok(reply) if reply.status().is_success() => Ok(Sellers::read(&String::from_utf8_lossy(reply.body()))
+        Ok(reply) if reply.status.is_success() => Ok(Sellers::read(&String::from_utf8_lossy(&reply.body))
             .map_or(Listing::Absent, |sellers| Listing::Known(sellers.into()))),
-        Ok(reply) if matches!(reply.status().as_u16(), 404 | 410) => Ok(Listing::Absent),
-        Ok(reply) => Err(format!("it answered {}", reply.status())),
+        Ok(reply) if matches!(reply.status.as_u16(), 404 | 410) => Ok(Listing::Absent),
+        Ok(reply) => Err(format!("it answered {}", reply.status)),
         Err(failure) => Err(failure.to_string()),
     };
     match listing {

@@ -100,7 +100,7 @@ impl Sender<'_> {
                 self.tally.borrow_mut().count_error("not sent by the end of the run".into());
                 continue;
             }
-            let reply = self.call(&mut client, Uri::from_static(ads::PATH), Some(body.clone()), StatusCode::OK).await;
+            let reply = self.call(&mut client, Uri::from_static(ads::PATH), Some(body), StatusCode::OK).await;
             // From when it was due, so that time spent waiting for a free connection is not hidden.
             self.tally.borrow_mut().count_request(due.elapsed());
             if let Some(reply) = reply {
@@ -166,10 +166,10 @@ impl Sender<'_> {
         self.call(client, path, None, expected).await.is_some()
     }
 
-    async fn call(&self, client: &mut Client, path: Uri, body: Option<Bytes>, expected: StatusCode) -> Option<Bytes> {
-        let error = match runtime::within(self.run.plan.timeout, client.send(path, body)).await {
-            Some(Ok((status, reply))) if status == expected => return Some(reply),
-            Some(Ok((status, _))) => format!("HTTP {status}"),
+    async fn call(&self, client: &mut Client, path: Uri, body: Option<&[u8]>, expected: StatusCode) -> Option<Vec<u8>> {
+        let error = match runtime::within(self.run.plan.timeout, client.send(&path, body)).await {
+            Some(Ok(reply)) if reply.status == expected => return Some(reply.body),
+            Some(Ok(reply)) => format!("HTTP {}", reply.status),
             Some(Err(error)) => {
                 runtime::sleep(BACK_OFF).await;
                 error.to_string()

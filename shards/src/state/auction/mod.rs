@@ -13,9 +13,9 @@ use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
-use adshard_net::adapter::{self, Outgoing};
-use adshard_net::openrtb::{self, Call};
-use bytes::Bytes;
+use adshard_net::adapter;
+use adshard_net::client::Outgoing;
+use adshard_net::openrtb::{self, Call, Common};
 use rand::RngExt;
 use smallvec::SmallVec;
 
@@ -38,7 +38,7 @@ pub(crate) struct Called {
     pub dsp: usize,
     pub invitations: SmallVec<[usize; 2]>,
     /// In OpenRTB's JSON.
-    pub reply: Result<Bytes, Refusal>,
+    pub reply: Result<Vec<u8>, Refusal>,
 }
 
 impl Solicited {
@@ -103,15 +103,16 @@ impl State {
         Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls }
     }
 
-    /// What to send for the `nth` call, and how long to wait. `None` if it is not to be made, and then it is removed.
+    /// Gives `send` the `nth` call and how long to wait for it, unless it is not to be made. Then it is removed.
     /// `gate` is `None` if the DSP has too many calls under way.
-    pub(crate) fn prepare_call(
+    pub(crate) fn call(
         &mut self,
-        asking: Asking<'_, '_>,
+        (asking, common): (Asking<'_, '_>, &Common),
         (solicited, nth): (&mut Solicited, usize),
         gate: Option<&mut Gate>,
         (now, clock): (Second, f64),
-    ) -> Option<(Outgoing, Duration)> {
+        send: impl FnOnce(&Outgoing<'_>, Duration),
+    ) {
         let (Asking { live, request, user, traffic, .. }, call) = (asking, &solicited.calls[nth]);
         let (root, at) = (live.snapshot.root(), live.snapshot.calendar().moment(now));
         let dsp = &root.exchange.dsps[call.dsp];
@@ -123,7 +124,7 @@ impl State {
         }
         if outcome.is_err() {
             solicited.calls.remove(nth);
-            return None;
+            return;
         }
         let invitations: SmallVec<[_; 4]> = call.invitations.iter().map(|&at| &solicited.invitations[at]).collect();
         self.tally.prepare(at, &self.live.snapshot, &mut self.batches);
@@ -140,7 +141,8 @@ impl State {
             buyer_id: self.buyer_id(user, dsp, now),
             tmax: passed_on(wait),
             is_test: traffic == Traffic::Test,
+            common,
         });
-        Some((outgoing, Duration::from_millis(wait.into())))
+        send(&outgoing, Duration::from_millis(wait.into()));
     }
 }
