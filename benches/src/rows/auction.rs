@@ -26,17 +26,14 @@ const IN_FLIGHT: usize = 5000;
 const DEADLINE: Duration = Duration::from_secs(2);
 const FAULTS_LAST: Duration = Duration::from_secs(40);
 
-/// One mock for each set of options, with their names and endpoints.
-fn mocks(options: &[&str]) -> Result<(Vec<Process>, Vec<Bidder>)> {
-    let start = |(options, nth): (&&str, usize)| {
-        let (address, mut command) = (free_address()?, Cpus::Load.command(binary()?)?);
-        command.args(["mock-dsp", "--notices=false", "--listen", &address.to_string()]).args(options.split(' '));
-        Ok((
-            Process::listening(command.stdout(Stdio::null()), address)?,
-            (format!("mock{nth}"), format!("http://{address}/")),
-        ))
-    };
-    options.iter().zip(1..).map(start).collect()
+/// One process plays them all, each by its own query.
+fn mocks(queries: &[&str]) -> Result<(Process, Vec<Bidder>)> {
+    let (address, mut command) = (free_address()?, Cpus::Load.command(binary()?)?);
+    command
+        .args(["mock-dsp", "--notices=false", "--price=1-20", "--listen", &address.to_string()])
+        .stdout(Stdio::null());
+    let bidder = |(query, nth)| (format!("mock{nth}"), format!("http://{address}/{nth}?{query}"));
+    Ok((Process::listening(&mut command, address)?, queries.iter().zip(1..).map(bidder).collect()))
 }
 
 /// Each DSP is on every slot, and has the keys of `more`.
@@ -69,7 +66,7 @@ fn by_dsp(server: &Server, column: &str) -> Result<Vec<f64>> {
 }
 
 pub(crate) fn cost(settings: Settings, prebid_copy: Option<&Path>, results: &mut Results) -> Result<()> {
-    let ((catalog, traffic), (_mocks, bidders)) = (small_workload(settings)?, mocks(&["--price 1-20"; BIDDERS])?);
+    let ((catalog, traffic), (_mocks, bidders)) = (small_workload(settings)?, mocks(&["bid_rate=1"; BIDDERS])?);
     let bodies = traffic.bodies.iter().map(|body| as_openrtb(body, &bidders)).collect::<Result<_>>()?;
     let (plain, openrtb) = (Wrk::new(&traffic, 1, Cpus::Load, settings.seconds)?, Traffic { bodies, ..traffic });
     let expecting = |bids| Wrk::new(&openrtb, 1, Cpus::Load, settings.seconds).map(|wrk| wrk.with_bids(bids));
@@ -124,7 +121,7 @@ pub(crate) fn cost(settings: Settings, prebid_copy: Option<&Path>, results: &mut
 
 /// The breakers are set never to open, or else the auctions would soon stop waiting.
 pub(crate) fn faults(settings: Settings, results: &mut Results) -> Result<()> {
-    let options = ["--price 1-20", "--price 1-20", "--price 1-20", "--fault hang", "--fault reset", "--fault garbage"];
+    let options = ["bid_rate=1", "bid_rate=1", "bid_rate=1", "fault=hang", "fault=reset", "fault=garbage"];
     let ((catalog, mut traffic), (_mocks, bidders)) = (small_workload(settings)?, mocks(&options)?);
     let keys = json!({"timeout_ms": DEADLINE.as_millis() as u64, "max_in_flight": 2 * IN_FLIGHT, "breaker": {"min_requests": u32::MAX}});
     let server = Server::start(&with_dsps(&catalog, &bidders, &keys)?, Cpus::Server, 1)?;

@@ -102,6 +102,10 @@ impl Blocks for (&Context<'_>, Option<&Imp<'_>>) {
         self.0.blocked_categories.iter().any(|blocked| blocked.eq_ignore_ascii_case(category.trim()))
     }
 
+    fn has_advertisers(&self) -> bool {
+        !self.0.blocked_advertisers.is_empty()
+    }
+
     fn has_advertiser(&self, advertiser: &str) -> bool {
         self.0.blocked_advertisers.iter().any(|blocked| domain(blocked) == advertiser)
     }

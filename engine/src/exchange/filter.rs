@@ -55,6 +55,7 @@ pub(crate) fn domain_and_parents(domain: &str) -> impl Iterator<Item = &str> {
 /// The lists that OpenRTB has names for. A catalog's filter and an upstream request both have them.
 pub(crate) trait Blocks {
     fn has_category(&self, category: &str) -> bool;
+    fn has_advertisers(&self) -> bool;
     fn has_advertiser(&self, domain: &str) -> bool;
     fn has_app(&self, bundle: &str) -> bool;
     fn has_attribute(&self, attribute: u32) -> bool;
@@ -69,7 +70,7 @@ pub(crate) trait Blocks {
             .advertisers
             .iter()
             .chain([&bid.content.landing_url])
-            .filter(|text| !text.is_empty())
+            .filter(|text| !text.is_empty() && self.has_advertisers())
             .map(|text| domain(text));
         refuse(
             Reason::BlockedAdvertiser,
@@ -93,6 +94,10 @@ pub(crate) fn has(sorted: &[ArchivedString], text: &str) -> bool {
 impl Blocks for ArchivedFilter {
     fn has_category(&self, category: &str) -> bool {
         !self.categories.is_empty() && has(&self.categories, &category.trim().to_ascii_uppercase())
+    }
+
+    fn has_advertisers(&self) -> bool {
+        !self.advertisers.is_empty()
     }
 
     fn has_advertiser(&self, domain: &str) -> bool {

@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::io::{self, IoSlice};
 use std::net::{Shutdown, SocketAddr};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -79,7 +80,14 @@ impl Socket {
             return Err(io::Error::other("too many files are open; raise `ulimit -Hn`"));
         }
         let counted = Counted::new();
-        Ok(Socket(TcpStream::connect_addr(address).await?, counted))
+        let stream = TcpStream::connect_addr(address).await?;
+        // Closing then frees its port at once. Calls to a server that hangs would otherwise use up all ports, and the
+        // search for a free one stalls the loop.
+        #[expect(unsafe_code)]
+        // SAFETY: the stream owns the descriptor, and outlives the borrow.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(stream.as_raw_fd()) };
+        socket2::SockRef::from(&descriptor).set_linger(Some(Duration::ZERO))?;
+        Ok(Socket(stream, counted))
     }
 
     /// Ours, and the peer's.

@@ -19,7 +19,7 @@ use http::{Method, StatusCode};
 use crate::input;
 
 /// Longer than any DSP is waited for. Then it closes the connection, which would otherwise stay open for ever.
-const HANG: Duration = Duration::from_secs(6);
+const HANG: Duration = Duration::from_millis(5500);
 const PATIENCE: Duration = Duration::from_mins(2);
 const HUGE_BYTES: usize = 8 << 20;
 const MAX_QUERIES: usize = 1024;

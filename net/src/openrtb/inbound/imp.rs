@@ -10,8 +10,20 @@ use adshard_engine::request::{AdRequest, SlotRequest};
 use super::request::attributes;
 use crate::json::{Lenient, Parsed, embedded};
 
-const PASSED_ON: &str =
-    "instl secure rwdd ssai exp displaymanager displaymanagerver clickbrowser iframebuster dt refresh metric";
+const PASSED_ON: &[&str] = &[
+    "instl",
+    "secure",
+    "rwdd",
+    "ssai",
+    "exp",
+    "displaymanager",
+    "displaymanagerver",
+    "clickbrowser",
+    "iframebuster",
+    "dt",
+    "refresh",
+    "metric",
+];
 const POD_ADS: u32 = 20;
 /// A caller takes no bid of 0.
 const LEAST_FLOOR: Money = Money::from_nanos(1000);
@@ -71,7 +83,7 @@ pub(super) fn read<'a>(
             "skadn" | "gpid" | "tid" => json.keep(key, &mut read.imp.ext),
             _ => json.skip(),
         }),
-        name if PASSED_ON.split(' ').any(|known| known == name) => json.keep(key, &mut read.imp.members),
+        name if PASSED_ON.contains(&name) => json.keep(key, &mut read.imp.members),
         name => match Format::ALL
             .into_iter()
             .find(|&(_, known)| known == name && json.peek().is_ok_and(|peek| peek == jiter::Peek::Object))

@@ -17,8 +17,27 @@ use crate::ads::{BadRequest, MAX_SLOTS, person};
 use crate::json::{Lenient, Parsed};
 
 /// Members of `device` that name no one. Any other goes to bidders only with consent.
-const IMPERSONAL: &str =
-    "dnt sua devicetype make model os osv hwv h w ppi pxratio js geofetch language langb carrier mccmnc connectiontype";
+const IMPERSONAL: &[&str] = &[
+    "dnt",
+    "sua",
+    "devicetype",
+    "make",
+    "model",
+    "os",
+    "osv",
+    "hwv",
+    "h",
+    "w",
+    "ppi",
+    "pxratio",
+    "js",
+    "geofetch",
+    "language",
+    "langb",
+    "carrier",
+    "mccmnc",
+    "connectiontype",
+];
 const MAX_NODES: usize = 32;
 
 /// `rate` gives what one unit of a currency is worth. `cookie` is our own ID for the browser, if it sent one.
@@ -120,11 +139,8 @@ impl<'a> Reading<'_, 'a> {
             "geo" => return self.geo(json),
             _ => {}
         }
-        let members = if IMPERSONAL.split(' ').any(|known| known == key) {
-            &mut self.context.device
-        } else {
-            &mut self.context.personal_device
-        };
+        let members =
+            if IMPERSONAL.contains(&&*key) { &mut self.context.device } else { &mut self.context.personal_device };
         let (start, text) = (json.peek().map(|_| json.position())?, json.text()?);
         let named = |codes: &[(&'static str, u32)]| {
             codes.iter().find(|(_, code)| text.parse() == Ok(*code)).map(|&(name, _)| name.into())
