@@ -84,7 +84,7 @@ pub async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Opti
     monoio::time::timeout(limit, future).await.ok()
 }
 
-/// Like [`within`].
+/// Like [`within`], but it ends at the last tick before the deadline, and not the first after it.
 pub async fn until<T>(deadline: Instant, future: impl Future<Output = T>) -> Option<T> {
-    monoio::time::timeout_at(deadline.into(), future).await.ok()
+    monoio::time::timeout_at((deadline - Duration::from_millis(1)).into(), future).await.ok()
 }
