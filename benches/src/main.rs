@@ -52,6 +52,7 @@ enum Row {
     SharedPort,
     Latency,
     Auction,
+    AuctionVariants,
     Faults,
     Scaling,
     Matching,
@@ -97,6 +98,7 @@ fn main() -> Result<()> {
                 rows::auction::cost(settings, prebid_server.as_deref(), &mut results)?;
                 continue;
             }
+            Row::AuctionVariants => rows::auction::variants,
             Row::Faults => rows::auction::faults,
             Row::Scaling => rows::serving::scaling,
             Row::Matching => rows::matching::run,

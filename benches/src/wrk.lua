@@ -29,7 +29,7 @@ function init(args)
   local path, opening = "/v1/ads", '{"device": {"id": "'
   if bids > 0 then
     path = "/openrtb2/auction"
-    opening = '{"device": {"ip": "203.0.113.7", "ua": "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X)", "ifa": "'
+    opening = '{"device": {"ip": "203.0.113.7", "ua": "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5)", "ifa": "'
   end
   for rest in io.lines(args[1]) do
     local tail = '"}, ' .. rest

@@ -119,6 +119,42 @@ pub(crate) fn cost(settings: Settings, prebid_copy: Option<&Path>, results: &mut
     Ok(())
 }
 
+/// Each against the plain auction through `/v1/ads`.
+pub(crate) fn variants(settings: Settings, results: &mut Results) -> Result<()> {
+    let (catalog, traffic) = small_workload(settings)?;
+    let (posts, gets) = (Wrk::new(&traffic, 1, Cpus::Load, settings.seconds)?, Wrk::for_paths(64, settings.seconds)?);
+    let slot = serde_json::from_str::<Value>(&catalog)?["slots"][0]["id"].as_str().context("it has a slot")?.to_owned();
+    gets.set_paths(&Vec::from_iter(traffic.devices.iter().map(|id| format!("/vast?slot={slot}&device_id={id}"))))?;
+    let start = |count, query, keys: &Value| {
+        let (mock, bidders) = mocks(&vec![query; count])?;
+        anyhow::Ok((Server::start(&with_dsps(&catalog, &bidders, keys)?, Cpus::Server, 1)?, mock))
+    };
+    let measure = |wrk: &Wrk, server: &Server| wrk.measure(&server.process, &server.shard_ports()?);
+    let mapping =
+        json!({"request": {"to": "imp[].position", "from": "imp[].tagid"}, "response": {"to": "cur", "const": "USD"}});
+    let (plain, _mock) = start(BIDDERS, "bid_rate=1", &json!({}))?;
+    for (work, wrk, count, query, keys) in [
+        ("1 bidder", &posts, 1, "bid_rate=1", json!({})),
+        ("60 bidders", &posts, 60, "bid_rate=1", json!({"timeout_ms": 1000})),
+        ("protobuf", &posts, BIDDERS, "bid_rate=1", json!({"encoding": "protobuf"})),
+        ("gzip", &posts, BIDDERS, "bid_rate=1", json!({"gzip": true})),
+        ("a mapping each way", &posts, BIDDERS, "bid_rate=1", json!({"mapping": mapping})),
+        ("a notice for each bid", &posts, BIDDERS, "notices=true", json!({})),
+        ("VAST", &gets, BIDDERS, "bid_rate=1", json!({})),
+    ] {
+        let (server, _mock) = start(count, query, &keys)?;
+        let costs = compare(settings, &[&|| measure(wrk, &server), &|| measure(&posts, &plain)])?;
+        let least = by_dsp(&server, "bid_rate")?.into_iter().fold(1.0, f64::min) * 100.0;
+        let note = format!(
+            "{}; {least:.1}% bid; {} notices lost",
+            server.fill_note()?,
+            server.shards()?[0].counters.lost_notices
+        );
+        results.add(cpu_figure(format!("An auction with {work}"), costs[0], ("plain", costs[1]), Target::None, note));
+    }
+    Ok(())
+}
+
 /// The breakers are set never to open, or else the auctions would soon stop waiting.
 pub(crate) fn faults(settings: Settings, results: &mut Results) -> Result<()> {
     let options = ["bid_rate=1", "bid_rate=1", "bid_rate=1", "fault=hang", "fault=reset", "fault=garbage"];
