@@ -62,6 +62,8 @@ pub enum Reason {
     Timeout,
     ConnectionFailed,
     HttpError,
+    /// It found fault with the request, which may be the caller's.
+    RequestRefused,
     UnreadableReply,
     /// Their bids were not let in.
     InvalidBid,

@@ -44,7 +44,10 @@ impl<'a> Browser<'a> {
         if request.device.id.is_empty() {
             request.device.id = self.cookie().into();
         }
-        self.opts_out().then(|| request.privacy.get_or_insert_default().refuses = true);
+        if self.opts_out() {
+            let signals = request.privacy.get_or_insert_default();
+            (signals.refuses, signals.has_gpc) = (true, true);
+        }
     }
 
     pub fn share(self, reply: Reply) -> Reply {

@@ -74,8 +74,8 @@ impl Json<'_> {
         self
     }
 
-    pub(crate) fn members(&mut self, members: &Members<'_>) -> &mut Self {
-        members.iter().for_each(|(key, json)| self.foreign_key(key).0.extend_from_slice(json.as_bytes()));
+    pub(crate) fn members<'m>(&mut self, members: impl IntoIterator<Item = &'m (Cow<'m, str>, &'m str)>) -> &mut Self {
+        members.into_iter().for_each(|(key, json)| self.foreign_key(key).0.extend_from_slice(json.as_bytes()));
         self
     }
 

@@ -71,7 +71,7 @@ impl Placed<'_> {
             (Source::Campaign(_), _) => "".into(),
             (Source::Bid { markup, .. }, _) if !markup.is_empty() => (&**markup).into(),
             (Source::Bid { .. }, Format::Video | Format::Audio) => {
-                vast::document([self], &[], &mut |_| String::new()).into()
+                vast::document([self], &[], &[], &mut |_| String::new()).into()
             }
             (Source::Bid { bid, win_url, .. }, _) => {
                 let [width, height] =

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::macros::expand;
 use super::{Imp, Refusal};
 use crate::money::Money;
 use crate::snapshot::layout::ArchivedCreative;
@@ -23,9 +24,11 @@ impl Format {
 
     /// What a campaign's creative is given to an upstream caller as.
     pub fn of_creative(creative: &ArchivedCreative, imp: &Imp<'_>) -> Option<Format> {
-        let formats =
-            [Format::Video, Format::Banner, Format::Native].into_iter().skip(usize::from(creative.video_seconds == 0));
-        formats.into_iter().find(|&format| imp.takes(format))
+        let formats = [Format::Video, Format::Banner, Format::Native]
+            .into_iter()
+            .skip(usize::from(creative.video_seconds == 0 || !imp.plays(&creative.video_mime)));
+        let has_parts = imp.required_parts.0 & !creative.parts == 0;
+        formats.into_iter().find(|&format| imp.takes(format) && (format != Format::Native || has_parts))
     }
 
     pub fn name(self) -> &'static str {
@@ -83,17 +86,38 @@ pub struct Content<'a> {
 }
 
 impl Bid<'_> {
+    /// Its landing page, its images and videos, and every URL that is written out in a banner.
+    pub(crate) fn links(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let banner = if self.format == Some(Format::Banner) { &*self.markup } else { "" };
+        let words = banner.split(|c: char| c.is_ascii_whitespace() || "\"'<>()".contains(c));
+        let urls = words.filter_map(|word| {
+            Some(&word[word.find("http").filter(|&at| word[at..].contains("://")).or(word.find("//"))?..])
+        });
+        let Content { landing_url, assets, .. } = &self.content;
+        [landing_url]
+            .into_iter()
+            .chain(assets)
+            .map(|url| Cow::from(&**url))
+            .chain(urls.map(html_escape::decode_html_entities))
+    }
+
     pub(crate) fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let Content { title, description, texts, .. } = &self.content;
         let shown = (self.format == Some(Format::Banner)).then(|| shown_text(&self.markup).into());
-        [title, description].into_iter().chain(texts).map(|text| Cow::from(&**text)).chain(shown)
+        [title, description].into_iter().chain(texts).map(|text| Cow::from(&**text)).chain(shown).map(without_macros)
     }
+}
+
+fn without_macros(text: Cow<'_, str>) -> Cow<'_, str> {
+    if let Cow::Owned(plain) = expand(&text, |_| Some(String::new())) { plain.into() } else { text }
 }
 
 /// The text of HTML with its `alt` and `title` attributes, and without its scripts and styles.
 fn shown_text(html: &str) -> String {
     let (lower, mut text, mut at) = (html.to_ascii_lowercase(), String::new(), 0);
-    while let Some(start) = lower[at..].find('<').map(|start| at + start) {
+    let is_tag =
+        |&start: &usize| lower[start + 1..].starts_with(|c: char| c.is_ascii_alphabetic() || "/!?".contains(c));
+    while let Some(start) = lower[at..].match_indices('<').map(|(start, _)| at + start).find(is_tag) {
         text += &html[at..start];
         let closer = [("<script", "</script"), ("<style", "</style")]
             .into_iter()

@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 
 use super::Format;
-use crate::exchange::filter::{Blocks, domain};
+use crate::exchange::filter::{Blocks, domain, has};
 use crate::money::Money;
+
+/// That of campaigns' ads.
+pub const OUR_SEAT: &str = "adshard";
 
 /// Members of a JSON object, each as its key and its value's text.
 pub type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
@@ -57,18 +60,24 @@ pub struct Imp<'a> {
     pub id: Cow<'a, str>,
     /// In the catalog's currency. Every ad must be worth this, whatever its tier.
     pub floor: Money,
+    pub floor_per_second: Money,
     /// By [`Format`]: the members of its object, without `battr`. With none, the slot's own are offered.
     pub formats: [Option<Members<'a>>; 4],
     /// It is for a video player, which can show nothing else.
     pub is_video_only: bool,
     pub sizes: Vec<[u16; 2]>,
     pub mimes: Vec<Cow<'a, str>>,
+    /// The versions of VAST that it reads, by OpenRTB's numbers.
+    pub protocols: Vec<u32>,
     pub min_seconds: Option<u32>,
     pub max_seconds: Option<u32>,
+    /// If there are any, an ad must be one of these lengths.
+    pub exact_seconds: Vec<u32>,
     /// Of all its ads together.
     pub pod_seconds: Option<u32>,
     /// The IDs of the native assets that an ad must have.
     pub required_assets: Vec<u32>,
+    pub required_parts: Parts,
     pub native_request: Cow<'a, str>,
     pub blocked_attributes: Vec<u32>,
     /// Its further members, and those of its `ext`.
@@ -76,6 +85,49 @@ pub struct Imp<'a> {
     pub ext: Members<'a>,
     /// It takes only deals of the caller's, or nothing that we could read.
     pub is_closed: bool,
+}
+
+/// What a native asset is, of those that a campaign's creative can have.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Title,
+    Image,
+    Description,
+    Sponsor,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parts(pub(crate) u8);
+
+impl FromIterator<Part> for Parts {
+    fn from_iter<I: IntoIterator<Item = Part>>(parts: I) -> Parts {
+        Parts(parts.into_iter().fold(0, |bits, part| bits | 1 << part as u8))
+    }
+}
+
+impl Context<'_> {
+    /// Call this once it has been read. Its lists may be long, and are searched for every bid.
+    pub fn sort_lists(&mut self) {
+        self.blocked_advertisers.iter_mut().for_each(|text| *text = domain(text).into());
+        self.blocked_categories.iter_mut().for_each(|text| *text = text.trim().to_ascii_uppercase().into());
+        for list in [
+            &mut self.blocked_advertisers,
+            &mut self.blocked_categories,
+            &mut self.blocked_apps,
+            &mut self.allowed_seats,
+            &mut self.blocked_seats,
+        ] {
+            list.sort_unstable();
+        }
+        self.imps.iter_mut().for_each(|imp| imp.blocked_attributes.sort_unstable());
+    }
+
+    /// `names` are a bid's seat, and its DSP.
+    pub(crate) fn admits_seat(&self, names: [&str; 2]) -> bool {
+        let is_on = |list: &[Cow<'_, str>]| names.iter().any(|name| has(list, name));
+        (self.allowed_seats.is_empty() || is_on(&self.allowed_seats)) && !is_on(&self.blocked_seats)
+    }
 }
 
 impl Imp<'_> {
@@ -92,14 +144,23 @@ impl Imp<'_> {
         }
     }
 
+    pub(crate) fn plays(&self, mime: &str) -> bool {
+        self.mimes.is_empty() || self.mimes.iter().any(|known| known.eq_ignore_ascii_case(mime))
+    }
+
+    pub(crate) fn floor_for(&self, seconds: u32) -> Money {
+        self.floor.max(Money::from_nanos(self.floor_per_second.nanos().saturating_mul(seconds.into())))
+    }
+
     pub fn takes_length(&self, seconds: u32) -> bool {
         (self.min_seconds.unwrap_or(0)..=self.max_seconds.unwrap_or(u32::MAX)).contains(&seconds)
+            && (self.exact_seconds.is_empty() || self.exact_seconds.contains(&seconds))
     }
 }
 
 impl Blocks for (&Context<'_>, Option<&Imp<'_>>) {
     fn has_category(&self, category: &str) -> bool {
-        self.0.blocked_categories.iter().any(|blocked| blocked.eq_ignore_ascii_case(category.trim()))
+        !self.0.blocked_categories.is_empty() && has(&self.0.blocked_categories, &category.trim().to_ascii_uppercase())
     }
 
     fn has_advertisers(&self) -> bool {
@@ -107,14 +168,14 @@ impl Blocks for (&Context<'_>, Option<&Imp<'_>>) {
     }
 
     fn has_advertiser(&self, advertiser: &str) -> bool {
-        self.0.blocked_advertisers.iter().any(|blocked| domain(blocked) == advertiser)
+        has(&self.0.blocked_advertisers, advertiser)
     }
 
     fn has_app(&self, bundle: &str) -> bool {
-        self.0.blocked_apps.iter().any(|blocked| blocked == bundle)
+        has(&self.0.blocked_apps, bundle)
     }
 
     fn has_attribute(&self, attribute: u32) -> bool {
-        self.1.is_some_and(|imp| imp.blocked_attributes.contains(&attribute))
+        self.1.is_some_and(|imp| imp.blocked_attributes.binary_search(&attribute).is_ok())
     }
 }

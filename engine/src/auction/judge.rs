@@ -77,7 +77,12 @@ impl Judge<'_, '_> {
             (Some(price), _) => price,
             (None, Some(estimate)) => {
                 (candidate.rank.1.0, bid.price) = (estimate, None);
-                return expect(estimate >= invitation.floor, Reason::BelowFloor, String::new);
+                let of_pod = self.request.imp(invitation.requested).map(|imp| imp.floor_for(bid.seconds));
+                return expect(
+                    estimate >= invitation.floor.max(of_pod.unwrap_or_default()),
+                    Reason::BelowFloor,
+                    String::new,
+                );
             }
             (None, None) => return Err(Reason::NoPrice.into()),
         };
@@ -88,7 +93,7 @@ impl Judge<'_, '_> {
         let rate = root.exchange.rate(&bid.currency, &root.settings.currency);
         candidate.conversion =
             invitation.conversion.with_rate(rate.ok_or_else(|| Refusal::new(Reason::UnknownCurrency, &bid.currency))?);
-        candidate.least_price = deal.map_or(invitation.least_price, |deal| deal.price.get());
+        candidate.least_price = deal.map_or(invitation.least_price, |deal| invitation.deal_price(deal, self.request));
         if !bid.currency.eq_ignore_ascii_case(&self.dsp().currency) {
             candidate.least_price = candidate.conversion.price_for(invitation.conversion.worth(candidate.least_price));
         }
@@ -96,7 +101,7 @@ impl Judge<'_, '_> {
         let worth = candidate.conversion.worth(if fixed.is_some() { candidate.least_price } else { price });
         candidate.rank = (deal.map_or(Tier::Standard, |deal| deal.tier.get()), Reverse(worth));
         let is_enough = price >= candidate.least_price
-            && self.request.imp(invitation.requested).is_none_or(|imp| worth >= imp.floor);
+            && self.request.imp(invitation.requested).is_none_or(|imp| worth >= imp.floor_for(bid.seconds));
         expect(is_enough, Reason::BelowFloor, || {
             format!("it bid {price} {}, and needed {}", bid.currency, candidate.least_price)
         })
@@ -112,14 +117,15 @@ impl Judge<'_, '_> {
         candidate.bid.format.get_or_insert(if is_for_video { Format::Video } else { Format::Banner });
         let bid = &candidate.bid;
         fits(bid, supply, imp)?;
+        let is_countable = dsp.click_rate.is_none() || imp.is_none() || bid.format != Some(Format::Banner);
+        expect(is_countable, Reason::WrongFormat, || {
+            "an upstream caller would not tell us of a banner's clicks".into()
+        })?;
         expect(dsp.approved.as_ref().is_none_or(|approved| has(approved, &bid.creative)), Reason::Unreviewed, || {
             bid.creative.to_string()
         })?;
         if let Some(context) = &self.request.context {
-            let is_allowed = context.allowed_seats.is_empty()
-                || context.allowed_seats.iter().any(|seat| *seat == bid.seat || dsp.id == **seat);
-            let is_blocked = context.blocked_seats.iter().any(|seat| *seat == bid.seat || dsp.id == **seat);
-            expect(is_allowed && !is_blocked, Reason::BlockedSeat, || bid.seat.to_string())?;
+            expect(context.admits_seat([&bid.seat, &dsp.id]), Reason::BlockedSeat, || bid.seat.to_string())?;
             (&**context, imp).admit(bid)?;
         }
         for position in placement.filters.iter().map(|position| position.to_native() as usize) {
@@ -182,18 +188,19 @@ fn fits(bid: &Bid<'_>, supply: &ArchivedSupply, imp: Option<&Imp<'_>>) -> Result
             missing.map_or(Ok(()), |id| Err(Refusal::new(Reason::WrongFormat, format!("it lacks asset {id}"))))
         }
         Format::Video | Format::Audio => {
-            let video = supply.video.as_ref().filter(|_| own.is_none());
+            let video = supply.video.as_ref().filter(|_| format == Format::Video);
             let within = video.is_none_or(|video| {
                 (video.seconds[0]..=video.seconds[1]).contains(&rkyv::rend::u32_le::from(bid.seconds))
             });
             let fits = bid.seconds == 0 || within && imp.is_none_or(|imp| imp.takes_length(bid.seconds));
             expect(fits, Reason::WrongSize, || format!("it is {} s long", bid.seconds))?;
-            let of_slot = video.into_iter().flat_map(|video| video.mimes.iter().map(|mime| mime.as_str()));
-            let wanted = Vec::from_iter(of_slot.chain(own.into_iter().flat_map(|imp| &imp.mimes).map(|mime| &**mime)));
-            let plays = |mime: &String| wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(mime));
+            let of_slot = |mime: &String| {
+                video.is_none_or(|video| video.mimes.iter().any(|known| known.eq_ignore_ascii_case(mime)))
+            };
+            let plays = |mime: &String| own.map_or_else(|| of_slot(mime), |imp| imp.plays(mime));
             let mimes = &bid.content.mimes;
-            expect(wanted.is_empty() || mimes.is_empty() || mimes.iter().any(plays), Reason::WrongFormat, || {
-                format!("it has only {}", mimes.join(", "))
+            expect(mimes.is_empty() || mimes.iter().any(plays), Reason::WrongFormat, || {
+                format!("it has only {:.256}", mimes.join(", "))
             })
         }
     }

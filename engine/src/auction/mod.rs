@@ -15,16 +15,18 @@ pub mod sellers;
 use smallvec::SmallVec;
 
 pub use bid::{Bid, Content, Format};
-pub use context::{Context, Imp, Members, Node};
+pub use context::{Context, Imp, Members, Node, OUR_SEAT, Part, Parts};
 pub use gate::Gate;
 pub use price::Conversion;
 
 use crate::budget::Ledger;
 use crate::catalog::Tier;
+use crate::exchange::ArchivedDeal;
 use crate::frequency::Cap;
 use crate::log::LoggedBid;
 use crate::money::Money;
 use crate::reason::Reason;
+use crate::request::AdRequest;
 use crate::snapshot::layout::ArchivedRoot;
 
 /// Lower is better.
@@ -53,6 +55,12 @@ pub struct Invitation {
 }
 
 impl Invitation {
+    /// Its fixed price, or its floor, which is never below an upstream caller's.
+    pub fn deal_price(&self, deal: &ArchivedDeal, request: &AdRequest<'_>) -> Money {
+        let upstream = request.imp(self.requested).filter(|_| !deal.is_fixed_price());
+        upstream.map_or(Money::default(), |imp| self.conversion.price_for(imp.floor)).max(deal.price.get())
+    }
+
     /// Its slot, DSP and placement, and the deal if there is one.
     pub fn names<'s>(&self, root: &'s ArchivedRoot, deal: Option<usize>) -> [&'s str; 4] {
         let (exchange, placement) = (&root.exchange, &root.exchange.placements[self.placement]);

@@ -128,12 +128,12 @@ impl<'b, 'a> Bids<'b, 'a> {
         let standing =
             |at: &usize| candidates[*at].refusal.as_ref().is_none_or(|refusal| refusal.reason == Reason::Outranked);
         let order: SmallVec<[_; 8]> = self.order.iter().copied().filter(standing).collect();
-        // The last winner's rank, and the worth of what it pays.
-        let mut last = campaigns.last().map(|&rank| (rank, rank.1.0));
+        // The last winner's rank, and the worth of what it pays, unless a campaign's price set that.
+        let mut last = campaigns.last().map(|&rank| (rank, None));
         for (place, &at) in order.iter().enumerate() {
             let candidate = &candidates[at];
             let Some(price) = candidate.bid.price.filter(|_| candidate.refusal.is_none()) else {
-                last = last.max(candidate.refusal.is_none().then_some((candidate.rank, candidate.rank.1.0)));
+                last = last.max(candidate.refusal.is_none().then_some((candidate.rank, Some(candidate.rank.1.0))));
                 continue;
             };
             // No buyer sets its own price.
@@ -156,7 +156,9 @@ impl<'b, 'a> Bids<'b, 'a> {
                 true => price.min(Money::from_nanos(needed.nanos() + exchange.increment.get().nanos())),
                 false => price,
             };
-            last = last.max(Some((candidate.rank, candidate.conversion.worth(paid))));
+            let is_secret =
+                paid < price && below.is_some_and(|rank| campaigns.contains(&rank) || runner_up == Some(rank));
+            last = last.max(Some((candidate.rank, (!is_secret).then(|| candidate.conversion.worth(paid)))));
             (candidates[at].clearing_price, candidates[at].min_to_win) = (Some(paid), Some(needed.min(paid)));
         }
         for &at in &order {
@@ -169,7 +171,8 @@ impl<'b, 'a> Bids<'b, 'a> {
                     let is_by_price = tier == candidate.rank.0 && !campaigns.contains(&(tier, Reverse(worth)));
                     candidate.lost_to = tier;
                     candidate.min_to_win = is_by_price.then(|| candidate.conversion.price_for(worth));
-                    candidate.clearing_price = is_by_price.then(|| candidate.conversion.price_for(paid));
+                    candidate.clearing_price =
+                        paid.filter(|_| is_by_price).map(|paid| candidate.conversion.price_for(paid));
                 }
             }
         }

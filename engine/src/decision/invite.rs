@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::page::Page;
 use super::{Billing, Circumstances, Decider, Resolved, Standing};
-use crate::auction::{Auction, Conversion, FloorSource, Invitation, Rank};
+use crate::auction::{Auction, Conversion, FloorSource, Format, Imp, Invitation, Rank};
 use crate::budget::{Ledger, Measure, Owner, Period};
 use crate::catalog::Tier;
 use crate::exchange::{ArchivedDsp, ArchivedPlacement, Entry};
@@ -25,18 +25,19 @@ pub(super) fn slot_rng(seed: u64, requested: usize) -> SmallRng {
     SmallRng::seed_from_u64(seed.wrapping_add(requested as u64))
 }
 
+impl ArchivedRoot {
+    /// How many of the slots there are up to the last that has a DSP. With none, no one can be invited.
+    pub fn slots_up_to_bidders(&self, slots: &[SlotRequest<'_>]) -> usize {
+        let has_bidders = |slot| !self.exchange.placements_of(slot).is_empty();
+        slots.iter().rposition(|wanted| self.find_slot(&wanted.id).is_some_and(has_bidders)).map_or(0, |last| last + 1)
+    }
+}
+
 impl Decider {
     /// Adds an invitation for every placement of the requested slots. It reserves nothing.
     pub fn invite(&mut self, resolved: &Resolved<'_, '_>, standing: Standing<'_>, auction: &mut Auction<'_>) {
         let (Standing { mut user, mut ledger, billing, now }, &Resolved { snapshot, slots, visitor, context, .. }) =
             (standing, resolved);
-        let has_bidders = |wanted: &SlotRequest<'_>| {
-            snapshot
-                .root()
-                .find_slot(&wanted.id)
-                .is_some_and(|slot| !snapshot.root().exchange.placements_of(slot).is_empty())
-        };
-        let slots = &slots[..slots.iter().rposition(has_bidders).map_or(0, |last| last + 1)];
         let (root, now, observed) = (snapshot.root(), snapshot.calendar().moment(now), ledger);
         let mut page = Page::new(
             snapshot,
@@ -44,7 +45,7 @@ impl Decider {
             context,
             Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now },
         );
-        for (requested, wanted) in slots.iter().enumerate() {
+        for (requested, wanted) in slots.iter().enumerate().take(root.slots_up_to_bidders(slots)) {
             let Some(slot) = root.find_slot(&wanted.id) else { continue };
             let vacancies = page.vacancies(&root.slots[slot], wanted.count);
             let is_closed = vacancies == 0 || page.imp(requested).is_some_and(|imp| imp.is_closed);
@@ -134,6 +135,11 @@ fn qualify(
         return Err(Reason::Targeting);
     }
     page.admit_terms(&dsp.terms)?;
+    let is_banner_only =
+        |imp: &Imp<'_>| [Format::Video, Format::Audio, Format::Native].iter().all(|&format| !imp.takes(format));
+    if dsp.click_rate.is_some() && page.imp(invitation.requested).is_some_and(is_banner_only) {
+        return Err(Reason::WrongFormat);
+    }
     let can_win = |tier, most: Money| {
         if bar.is_none_or(|bar| (tier, Reverse(most)) <= bar) { Ok(()) } else { Err(Reason::Outranked) }
     };

@@ -6,7 +6,7 @@ use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
 use super::{Ad, AdPlace, Billing, Circumstances, Winner};
-use crate::auction::{Context, Format, Imp};
+use crate::auction::{Context, Format, Imp, OUR_SEAT};
 use crate::budget::{ArchivedPacing, Demand, Funds, Limit, Plan, Shortfall};
 use crate::catalog::ArchivedCapsWithoutId;
 use crate::exchange::filter::{Blocks, domain, domain_and_parents};
@@ -172,17 +172,28 @@ impl<'s, 'u> Page<'s, 'u> {
     /// What the caller demands of a campaign's ad.
     pub(super) fn admit_upstream(&self, filling: &Filling<'s>, entry: u32) -> Result<(), Reason> {
         let campaign = &self.root.campaigns[entry as usize];
-        if self.imp(filling.requested).is_some_and(|imp| campaign.effective_cpm.get() < imp.floor) {
-            return Err(Reason::BelowFloor);
+        if self.context.is_some_and(|context| !context.admits_seat([OUR_SEAT; 2])) {
+            return Err(Reason::BlockedSeat);
+        }
+        if self
+            .context
+            .is_some_and(|context| (context, None).covers_category(&self.root.sources[entry as usize].category))
+        {
+            return Err(Reason::BlockedCategory);
         }
         let uncapped = campaign.creatives.iter().filter(|creative| self.admit_caps(creative.caps()).is_ok());
         uncapped
-            .map(|creative| self.admit_creative(filling, creative))
+            .map(|creative| self.admit_creative(filling, campaign, creative))
             .reduce(Result::or)
             .unwrap_or(Err(Reason::NoCreative))
     }
 
-    fn admit_creative(&self, filling: &Filling<'s>, creative: &ArchivedCreative) -> Result<(), Reason> {
+    fn admit_creative(
+        &self,
+        filling: &Filling<'s>,
+        campaign: &ArchivedCampaign,
+        creative: &ArchivedCreative,
+    ) -> Result<(), Reason> {
         let Some((context, imp)) = self.context.zip(self.imp(filling.requested)) else { return Ok(()) };
         if !context.blocked_advertisers.is_empty()
             && domain_and_parents(&domain(&creative.redirect)).any(|domain| (context, None).has_advertiser(domain))
@@ -192,6 +203,11 @@ impl<'s, 'u> Page<'s, 'u> {
         match (Format::of_creative(creative, imp), creative.video_seconds.to_native()) {
             _ if imp.is_closed => Err(Reason::NoRoom),
             (None, _) => Err(Reason::WrongFormat),
+            (Some(format), seconds)
+                if campaign.effective_cpm.get() < imp.floor_for(if format == Format::Video { seconds } else { 0 }) =>
+            {
+                Err(Reason::BelowFloor)
+            }
             (Some(Format::Video), seconds) if !imp.takes_length(seconds) || seconds > filling.seconds_left => {
                 Err(Reason::WrongSize)
             }
@@ -363,7 +379,7 @@ impl<'s, 'u> Page<'s, 'u> {
         }
         let weight = |creative: &'s ArchivedCreative| {
             let is_admitted =
-                self.admit_caps(creative.caps()).is_ok() && self.admit_creative(filling, creative).is_ok();
+                self.admit_caps(creative.caps()).is_ok() && self.admit_creative(filling, campaign, creative).is_ok();
             if is_admitted { creative.weight.to_native() } else { 0 }
         };
         let (drawn, mut reached) = (rng.random_range(0..campaign.creatives.iter().map(weight).sum::<u32>()), 0);

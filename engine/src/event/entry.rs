@@ -89,6 +89,10 @@ pub enum Metric {
     /// Why a bid did not win.
     Lost(Reason),
     Notices(Delivery),
+    /// The same as `Asked`, `Answered` and a timeout, of a deal. One request may offer several.
+    Offered,
+    Taken,
+    OfferTimedOut,
 }
 
 /// An impression or click that was counted.
@@ -141,6 +145,9 @@ impl Metric {
                 | Metric::Silent(_)
                 | Metric::Lost(_)
                 | Metric::Notices(_)
+                | Metric::Offered
+                | Metric::Taken
+                | Metric::OfferTimedOut
         )
     }
 }

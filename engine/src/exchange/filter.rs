@@ -1,6 +1,7 @@
 //! What keeps a bid's creative out. Cheap tests come first.
 
-use rkyv::string::ArchivedString;
+use std::borrow::Cow;
+
 use rkyv::{Archive, Serialize};
 
 use super::words::Words;
@@ -40,10 +41,13 @@ pub enum Downloads {
 
 /// A domain in lower case, from that or from a URL.
 pub fn domain(text: &str) -> String {
-    let rest = text.trim().split_once("://").map_or(text.trim(), |(_, rest)| rest);
-    let authority = rest.split(['/', '?', '#', '\\']).next().unwrap_or_default();
-    let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
-    let host = host.trim_end_matches('.').to_lowercase();
+    let (text, parse) = (text.trim().trim_start_matches(['*', '.']), |url: &str| {
+        Some(url::Url::parse(url).ok()?.host_str()?.to_owned())
+    });
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+    // As a browser would read it.
+    let parsed = (!is_plain).then(|| parse(text).or_else(|| parse(&format!("http://{text}")))).flatten();
+    let host = parsed.as_deref().unwrap_or(text).trim_end_matches('.').to_lowercase();
     host.strip_prefix("www.").map_or_else(|| host.clone(), String::from)
 }
 
@@ -60,22 +64,25 @@ pub(crate) trait Blocks {
     fn has_app(&self, bundle: &str) -> bool;
     fn has_attribute(&self, attribute: u32) -> bool;
 
+    /// By its own name, or by its parent's.
+    fn covers_category(&self, category: &str) -> bool {
+        self.has_category(category) || category.split_once('-').is_some_and(|(parent, _)| self.has_category(parent))
+    }
+
     fn admit(&self, bid: &Bid<'_>) -> Result<(), Refusal> {
         let refuse = |reason, found: Option<String>| found.map_or(Ok(()), |detail| Err(Refusal { reason, detail }));
-        let has_category = |category: &&std::borrow::Cow<'_, str>| {
-            self.has_category(category) || category.split_once('-').is_some_and(|(parent, _)| self.has_category(parent))
-        };
-        refuse(Reason::BlockedCategory, bid.categories.iter().find(has_category).map(ToString::to_string))?;
-        let mut domains = bid
-            .advertisers
-            .iter()
-            .chain([&bid.content.landing_url])
-            .filter(|text| !text.is_empty() && self.has_advertisers())
-            .map(|text| domain(text));
         refuse(
-            Reason::BlockedAdvertiser,
-            domains.find(|domain| domain_and_parents(domain).any(|domain| self.has_advertiser(domain))),
+            Reason::BlockedCategory,
+            bid.categories.iter().find(|category| self.covers_category(category)).map(ToString::to_string),
         )?;
+        if self.has_advertisers() {
+            let mut domains =
+                bid.advertisers.iter().map(|text| domain(text)).chain(bid.links().map(|url| domain(&url)));
+            refuse(
+                Reason::BlockedAdvertiser,
+                domains.find(|domain| domain_and_parents(domain).any(|domain| self.has_advertiser(domain))),
+            )?;
+        }
         refuse(
             Reason::BlockedApp,
             Some(&bid.bundle).filter(|bundle| !bundle.is_empty() && self.has_app(bundle)).map(ToString::to_string),
@@ -87,8 +94,8 @@ pub(crate) trait Blocks {
     }
 }
 
-pub(crate) fn has(sorted: &[ArchivedString], text: &str) -> bool {
-    sorted.binary_search_by(|known| known.as_str().cmp(text)).is_ok()
+pub(crate) fn has(sorted: &[impl AsRef<str>], text: &str) -> bool {
+    sorted.binary_search_by(|known| known.as_ref().cmp(text)).is_ok()
 }
 
 impl Blocks for ArchivedFilter {
@@ -115,11 +122,10 @@ impl Blocks for ArchivedFilter {
 
 impl ArchivedFilter {
     pub(crate) fn check(&self, bid: &Bid<'_>, words: Option<&Words>) -> Result<(), Refusal> {
-        let is_blocked = |asset: &&std::borrow::Cow<'_, str>| {
-            has(&self.assets, asset) || has(&self.assets, &asset.to_ascii_lowercase())
-        };
-        let asset = bid.content.assets.iter().filter(|_| !self.assets.is_empty()).find(is_blocked);
-        if let Some(found) = Some(&bid.creative).filter(|id| has(&self.creatives, id)).or(asset) {
+        let is_blocked =
+            |asset: &Cow<'_, str>| has(&self.assets, asset) || has(&self.assets, &asset.to_ascii_lowercase());
+        let asset = (!self.assets.is_empty()).then(|| bid.links().find(is_blocked)).flatten();
+        if let Some(found) = Some(&*bid.creative).filter(|id| has(&self.creatives, id)).or(asset.as_deref()) {
             return Err(Refusal { reason: Reason::BlockedCreative, detail: found.to_string() });
         }
         self.admit(bid)?;

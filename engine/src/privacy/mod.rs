@@ -11,7 +11,8 @@ use strings::{GPP_TCF_EU, gpp_opts_out, gpp_sections, tcf_consents, us_privacy_o
 pub struct Signals<'a> {
     /// Limited ad tracking, personalisation switched off, a minor or a child, or a signal that could not be read.
     pub refuses: bool,
-    /// Two of those, which bidders are told of.
+    /// Three of those, which bidders are told of.
+    pub has_gpc: bool,
     pub limits_tracking: bool,
     pub is_child: bool,
     /// Personalisation was switched on.

@@ -8,6 +8,7 @@ use rkyv::util::AlignedVec;
 
 use super::ALIGNMENT;
 use super::layout::{self, Root, slot_digest};
+use crate::auction::{Part, Parts};
 use crate::budget::{Owner, PackedLimit};
 use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
 use crate::enrich::{DERIVED, FROM_ADDRESS, Needs};
@@ -207,7 +208,11 @@ fn owners(catalog: &Catalog<'_>) -> (NameTable, Vec<Vec<PackedLimit>>) {
 }
 
 fn source(campaign: &Campaign<'_>) -> layout::CampaignSource {
-    layout::CampaignSource { targeting: campaign.targeting_text.into(), slots: campaign.slots.clone() }
+    layout::CampaignSource {
+        category: campaign.category.unwrap_or_default().into(),
+        targeting: campaign.targeting_text.into(),
+        slots: campaign.slots.clone(),
+    }
 }
 
 fn creative(&Campaign { id: campaign, advertiser, .. }: &Campaign<'_>, creative: &Creative<'_>) -> layout::Creative {
@@ -220,9 +225,14 @@ fn creative(&Campaign { id: campaign, advertiser, .. }: &Campaign<'_>, creative:
     let rendered = Rendered { campaign, creative: creative.id, content: &creative.content };
     let mut rendered = serde_json::to_string(&rendered).expect("strings always serialise");
     rendered.pop();
+    let Content { title, image_url, description, .. } = creative.content;
+    let parts = [(Part::Title, title), (Part::Image, image_url), (Part::Description, description)];
     layout::Creative {
+        parts: Parts::from_iter(parts.into_iter().filter_map(|(part, text)| text.map(|_| part)).chain([Part::Sponsor]))
+            .0,
         weight: creative.weight,
         video_seconds: creative.content.video.as_ref().map_or(0, |video| video.seconds),
+        video_mime: creative.content.video.as_ref().map(|video| video.mime.clone()).unwrap_or_default(),
         rendered,
         labels: PackedLabels::of_creative(campaign, advertiser, creative.id),
         redirect: creative.redirect.to_string(),

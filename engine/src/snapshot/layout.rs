@@ -85,6 +85,8 @@ pub struct Campaign {
 
 #[derive(Archive, Serialize)]
 pub struct CampaignSource {
+    /// As written, or empty.
+    pub category: String,
     pub targeting: String,
     /// Ascending.
     pub slots: Vec<u32>,
@@ -95,6 +97,9 @@ pub struct Creative {
     pub weight: u32,
     /// Zero if it has no video.
     pub video_seconds: u32,
+    pub video_mime: String,
+    /// The bits of its [`Parts`](crate::auction::Parts).
+    pub parts: u8,
     /// A JSON object with `campaign`, `creative` and `content`, without its closing brace.
     pub rendered: String,
     pub redirect: String,

@@ -47,7 +47,9 @@ pub fn request<'c>(call: &Call<'c, '_>) -> Outgoing<'c> {
 /// OpenRTB's JSON, or nothing for no bid.
 pub fn response(wire: &ArchivedWire, status: StatusCode, body: Vec<u8>) -> Result<Vec<u8>, Refusal> {
     if !status.is_success() {
-        return Err(Refusal::new(Reason::HttpError, format!("it answered {status}")));
+        let is_refused = matches!(status.as_u16(), 400 | 413 | 414 | 422 | 431);
+        let reason = if is_refused { Reason::RequestRefused } else { Reason::HttpError };
+        return Err(Refusal::new(reason, format!("it answered {status}")));
     }
     let body = gzip::unpacked(body, wire.max_reply_bytes.to_native() as usize).map_err(|error| error.to_string());
     let json =

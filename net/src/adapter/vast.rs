@@ -44,7 +44,7 @@ impl Adapter for VastTag {
     fn response(&self, _: &ArchivedWire, body: Vec<u8>) -> Result<Vec<u8>, String> {
         let xml = str::from_utf8(&body).map_err(|_| "it is not UTF-8")?;
         let (vast, mut out) = (summarise_vast(xml)?, Vec::new());
-        if vast.inlines + vast.wrappers > 0 {
+        if vast.has_ad() {
             Json(&mut out).object("", |json| {
                 json.object("seatbid", |json| {
                     _ = json.object("bid", |json| _ = json.text("impid", "1").number("mtype", 2).text("adm", xml))

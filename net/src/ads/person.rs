@@ -70,8 +70,9 @@ pub(crate) fn privacy_member<'a>(json: &mut JsonReader<'a>, key: &str, request: 
         "limit_ad_tracking" | "minor" | "coppa" | "gpc" => {
             flag(json)?.map(|is_set| is_set == Some(true)).is_some_and(|is_set| {
                 signals.refuses |= is_set;
-                *if key == "coppa" { &mut signals.is_child } else { &mut signals.limits_tracking } |=
-                    is_set && matches!(key, "coppa" | "limit_ad_tracking");
+                signals.is_child |= is_set && key == "coppa";
+                signals.has_gpc |= is_set && key == "gpc";
+                signals.limits_tracking |= is_set && key == "limit_ad_tracking";
                 true
             })
         }

@@ -116,30 +116,30 @@ impl Connection {
             }
         };
         let has_more = match framing {
-            Framing::Length(length) if length > max_bytes => return Err(Failure::TooLarge(max_bytes)),
+            Framing::Length(length) if length > max_bytes => return Err(Failure::TooLarge(max_bytes, status)),
             Framing::Length(length) => {
                 while bytes.len() < length {
                     self.expect_more(&mut bytes).await?;
                 }
                 bytes.drain(length..).len() > 0
             }
-            Framing::Chunked => Box::pin(self.read_chunks(&mut bytes, max_bytes)).await?,
+            Framing::Chunked => Box::pin(self.read_chunks(&mut bytes, max_bytes, status)).await?,
             Framing::UntilClosed => {
                 while bytes.len() <= max_bytes && self.read(&mut bytes).await? {}
-                Some(true).filter(|_| bytes.len() <= max_bytes).ok_or(Failure::TooLarge(max_bytes))?
+                Some(true).filter(|_| bytes.len() <= max_bytes).ok_or(Failure::TooLarge(max_bytes, status))?
             }
         };
         Ok((Received { status, location, body: bytes }, !is_last && !has_more && self.is_idle()))
     }
 
     /// `body` has what came after the head, and is left with the chunks' data. It returns whether anything follows them.
-    async fn read_chunks(&mut self, body: &mut Vec<u8>, max_bytes: usize) -> Result<bool, Failure> {
+    async fn read_chunks(&mut self, body: &mut Vec<u8>, max_bytes: usize, status: StatusCode) -> Result<bool, Failure> {
         let (mut bytes, mut at) = (std::mem::take(body), 0);
         loop {
             let damaged = || broken("its reply is badly chunked");
             match httparse::parse_chunk_size(&bytes[at..]).map_err(|_| damaged())? {
                 Status::Complete((_, size)) if size > (max_bytes - body.len()) as u64 => {
-                    return Err(Failure::TooLarge(max_bytes));
+                    return Err(Failure::TooLarge(max_bytes, status));
                 }
                 Status::Complete((start, 0)) => {
                     let (rest, trailers) = (&bytes[at + start..], &mut [httparse::EMPTY_HEADER; MAX_HEADERS]);
@@ -158,7 +158,7 @@ impl Connection {
             }
             bytes.drain(..std::mem::take(&mut at));
             if bytes.len() > max_bytes + MAX_HEAD_BYTES {
-                return Err(Failure::TooLarge(max_bytes));
+                return Err(Failure::TooLarge(max_bytes, status));
             }
             self.expect_more(&mut bytes).await?;
         }

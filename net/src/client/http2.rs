@@ -1,6 +1,8 @@
 //! HTTP/2 connections to one origin, by hyper. Each carries many calls at once.
 
+use std::cell::Cell;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::Request;
@@ -15,6 +17,8 @@ use crate::runtime;
 
 /// Most servers allow at least this many streams on a connection.
 const MAX_STREAMS: usize = 100;
+/// A connection that answers nothing for this long may have died unnoticed.
+const MAX_SILENCE: Duration = Duration::from_secs(6);
 
 pub(super) type Encoded = http::Result<Request<Full<Bytes>>>;
 
@@ -27,9 +31,15 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for Spawner {
     }
 }
 
+pub(super) struct Sender {
+    requests: SendRequest<Full<Bytes>>,
+    /// When the first call since its last reply was sent.
+    silent_since: Cell<Option<Instant>>,
+}
+
 /// Each call has a clone of its sender, so their counts are those of the streams.
 #[derive(Default)]
-pub(super) struct Connections(tokio::sync::Mutex<Vec<Rc<SendRequest<Full<Bytes>>>>>);
+pub(super) struct Connections(tokio::sync::Mutex<Vec<Rc<Sender>>>);
 
 pub(super) fn encode(outgoing: &Outgoing<'_>, url: String) -> Encoded {
     let request = Request::builder().method(&outgoing.method).uri(url);
@@ -44,28 +54,30 @@ impl Connections {
     pub(super) async fn sender(
         &self,
         connect: impl Future<Output = Result<Box<dyn Stream>, Failure>>,
-    ) -> Result<Rc<SendRequest<Full<Bytes>>>, Failure> {
+    ) -> Result<Rc<Sender>, Failure> {
         let mut all = self.0.lock().await;
-        all.retain(|sender| !sender.is_closed());
+        all.retain(|sender| {
+            !sender.requests.is_closed() && sender.silent_since.get().is_none_or(|since| since.elapsed() < MAX_SILENCE)
+        });
         if let Some(sender) = all.iter().find(|&sender| Rc::strong_count(sender) <= MAX_STREAMS) {
             return Ok(sender.clone());
         }
         let (sender, connection) =
             Box::pin(async { http2::handshake(Spawner, TokioIo::new(connect.await?)).await.map_err(broken) }).await?;
         drop(runtime::spawn(connection));
-        Ok(all.push_mut(Rc::new(sender)).clone())
+        Ok(all.push_mut(Rc::new(Sender { requests: sender, silent_since: Cell::new(None) })).clone())
     }
 }
 
-pub(super) async fn send(
-    sender: Rc<SendRequest<Full<Bytes>>>,
-    request: Encoded,
-    max_bytes: usize,
-) -> Result<Received, Failure> {
-    let (head, body) = (*sender).clone().send_request(request.map_err(broken)?).await.map_err(broken)?.into_parts();
+pub(super) async fn send(sender: Rc<Sender>, request: Encoded, max_bytes: usize) -> Result<Received, Failure> {
+    sender.silent_since.update(|since| since.or_else(|| Some(Instant::now())));
+    let (head, body) =
+        sender.requests.clone().send_request(request.map_err(broken)?).await.map_err(broken)?.into_parts();
+    sender.silent_since.set(None);
     let body = Limited::new(body, max_bytes).collect().await;
-    let body = body
-        .map_err(|error| if error.is::<LengthLimitError>() { Failure::TooLarge(max_bytes) } else { broken(error) })?;
+    let body = body.map_err(|error| {
+        if error.is::<LengthLimitError>() { Failure::TooLarge(max_bytes, head.status) } else { broken(error) }
+    })?;
     let location = head.headers.get(LOCATION).and_then(|location| location.to_str().ok()).unwrap_or_default();
     Ok(Received { status: head.status, location: location.into(), body: body.to_bytes().into() })
 }

@@ -44,14 +44,12 @@ pub struct Received {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("too many calls are under way")]
-    Busy,
     #[error("its address is neither public nor the DSP's own")]
     Forbidden,
     #[error("it did not answer in time")]
     Timeout,
     #[error("its reply is over {0} bytes")]
-    TooLarge(usize),
+    TooLarge(usize, StatusCode),
     #[error("{0}")]
     Connection(String),
 }

@@ -66,11 +66,20 @@ impl Origin {
     }
 }
 
+fn is_link_local(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    }
+}
+
 impl Reach {
     pub(super) fn allows(self, address: IpAddr) -> bool {
         match (self, address.to_canonical()) {
             (Reach::Any, _) => true,
-            (Reach::OtherMachines, address) => !address.is_loopback() && !address.is_unspecified(),
+            (Reach::OtherMachines, address) => {
+                !address.is_loopback() && !address.is_unspecified() && !is_link_local(address)
+            }
             (Reach::Public, address) => is_public(address),
         }
     }

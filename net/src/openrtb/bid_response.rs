@@ -9,13 +9,11 @@ use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
 
-use super::markup;
+use super::{bounds, markup};
 use crate::json::{Lenient, Parsed, embedded};
 
 /// Further ones are passed over.
 const MAX_BIDS: usize = 256;
-/// An impression's URL carries its billing notice, and a click's its landing page.
-const MAX_URL_BYTES: usize = 4096;
 const DISCLOSED: [&str; 6] = ["name", "developer", "version", "privacy_url", "permissions_url", "description"];
 
 #[derive(Default)]
@@ -37,8 +35,8 @@ pub fn read_response(body: &[u8]) -> Result<BidResponse<'_>, String> {
     }
     let read = json.object(|json, key| match &*key {
         "id" => json.text().map(|id| response.id = id),
-        "bidid" => json.text().map(|id| bid_id = id),
-        "cur" => json.each(|json| json.text().map(|code| currency = code)),
+        "bidid" => json.text().map(|id| bid_id = bounds::clipped(id)),
+        "cur" => json.each(|json| json.text().map(|code| currency = bounds::clipped(code))),
         "nbr" => json.number().map(|code| response.no_bid_reason = code),
         "seatbid" => json.each(|json| seat(json, &mut response.bids)),
         _ => json.skip(),
@@ -48,12 +46,7 @@ pub fn read_response(body: &[u8]) -> Result<BidResponse<'_>, String> {
         bid.currency.clone_from(&currency);
         (!bid_id.is_empty()).then(|| bid.id.clone_from(&bid_id));
         markup::inspect(bid);
-        if [&bid.billing_url, &bid.win_url, &bid.loss_url, &bid.content.landing_url]
-            .iter()
-            .any(|url| url.len() > MAX_URL_BYTES)
-        {
-            bid.fault = Some(Refusal::new(Reason::InvalidBid, format!("a URL is over {MAX_URL_BYTES} bytes")));
-        }
+        bid.fault = bounds::check(bid).err().map(|cause| Refusal::new(Reason::InvalidBid, cause)).or(bid.fault.take());
     }
     Ok(response)
 }
@@ -61,7 +54,7 @@ pub fn read_response(body: &[u8]) -> Result<BidResponse<'_>, String> {
 fn seat<'a>(json: &mut JsonReader<'a>, bids: &mut Vec<Bid<'a>>) -> Parsed {
     let (first, mut seat) = (bids.len(), Cow::from(""));
     json.object(|json, key| match &*key {
-        "seat" => json.text().map(|text| seat = text),
+        "seat" => json.text().map(|text| seat = bounds::clipped(text)),
         "bid" => {
             json.each(|json| if bids.len() < MAX_BIDS { bid(json, bids.push_mut(Bid::default())) } else { json.skip() })
         }

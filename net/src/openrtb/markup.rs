@@ -21,6 +21,12 @@ pub struct VastSummary {
     pub content: Content<'static>,
 }
 
+impl VastSummary {
+    pub(crate) fn has_ad(&self) -> bool {
+        self.wrappers > 0 || !self.content.mimes.is_empty()
+    }
+}
+
 pub(super) fn inspect(bid: &mut Bid<'_>) {
     if bid.markup.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("%3C")) {
         bid.markup = percent_encoding::percent_decode_str(&bid.markup).decode_utf8_lossy().into_owned().into();
@@ -43,10 +49,17 @@ pub(super) fn inspect(bid: &mut Bid<'_>) {
         Format::Native => native(start).map(Some),
         Format::Video | Format::Audio => summarise_vast(start).and_then(|vast| {
             bid.seconds = bid.seconds.max(vast.durations.iter().copied().max().unwrap_or(0));
-            if vast.inlines + vast.wrappers == 0 { Err("its VAST has no ad".into()) } else { Ok(Some(vast.content)) }
+            if vast.has_ad() { Ok(Some(vast.content)) } else { Err("its VAST has nothing to play".into()) }
         }),
     };
-    bid.format = format;
+    let is_audio = |content: &Content<'_>| {
+        !content.mimes.is_empty() && content.mimes.iter().all(|mime| mime.starts_with("audio/"))
+    };
+    bid.format = if bid.format.is_none() && matches!(&content, Ok(Some(content)) if is_audio(content)) {
+        Some(Format::Audio)
+    } else {
+        format
+    };
     match content {
         Ok(Some(mut content)) => {
             content.assets.extend(bid.content.assets.drain(..).map(|text| text.into_owned().into()));
@@ -55,19 +68,6 @@ pub(super) fn inspect(bid: &mut Bid<'_>) {
         }
         Ok(None) => {}
         Err(cause) => bid.fault = bid.fault.take().or(Some(Refusal::new(Reason::NoMarkup, cause))),
-    }
-    let is_web = |url: &str| {
-        ["http://", "https://"]
-            .iter()
-            .any(|scheme| url.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
-    };
-    let needed = Some(&bid.win_url).filter(|_| bid.markup.is_empty()).into_iter().chain([&bid.content.image_url]);
-    let runs_code =
-        |url: &str| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "javascript" | "data" | "vbscript"));
-    if needed.filter(|url| !url.is_empty()).any(|url| !is_web(url))
-        || !bid.content.landing_url.is_empty() && runs_code(&bid.content.landing_url)
-    {
-        bid.fault = Some(Refusal::new(Reason::InvalidBid, "a URL of its markup is not a web address"));
     }
 }
 

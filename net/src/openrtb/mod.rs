@@ -2,6 +2,7 @@
 
 mod bid_request;
 mod bid_response;
+mod bounds;
 pub mod inbound;
 mod markup;
 pub mod protobuf;

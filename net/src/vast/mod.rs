@@ -68,6 +68,7 @@ pub fn read_request<'a>(
         return Err(BadRequest::Shape("`slot` is missing; ask for /vast?slot=…"));
     }
     request.slots.push(SlotRequest { id: slot, count: count.or(imp.pod_seconds.map(|_| POD_ADS)).unwrap_or(1) });
+    imp.is_closed = imp.pod_seconds == Some(0);
     context.imps.push(imp);
     request.context = Some(context);
     Ok(())

@@ -1,4 +1,4 @@
-//! Writes VAST 4.2. A campaign's video is inline. A bid's own VAST stays as it came, behind a wrapper with our events.
+//! Writes VAST. A campaign's video is inline. A bid's own VAST stays as it came, behind a wrapper with our events.
 
 use std::fmt::Write;
 
@@ -10,6 +10,10 @@ use crate::placed::{Placed, Source};
 
 /// Keeps a text in the cache, and returns its URL there.
 pub type Store<'s> = &'s mut dyn FnMut(&str) -> String;
+
+/// Newest first, each with OpenRTB's numbers for it inline and as a wrapper.
+const VERSIONS: [(&str, [u32; 2]); 5] =
+    [("4.2", [13, 14]), ("4.1", [11, 12]), ("4.0", [7, 8]), ("3.0", [3, 6]), ("2.0", [2, 5])];
 
 const TRACKED: [(&str, Beacon); 7] = [
     ("start", Beacon::VideoStart),
@@ -26,18 +30,19 @@ fn text(raw: &str) -> String {
     escape(raw.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")).into()
 }
 
-/// Several ads are a pod. Warnings are comments.
+/// Several ads are a pod. Warnings are comments. It is the newest version among `protocols`, or else 4.2.
 pub fn document<'p>(
     ads: impl IntoIterator<Item = &'p Placed<'p>, IntoIter: ExactSizeIterator>,
+    protocols: &[u32],
     warnings: &[String],
     store: Store<'_>,
 ) -> String {
     let ads = ads.into_iter();
-    let (is_pod, mut xml) = (
-        ads.len() > 1,
-        String::from(r#"<?xml version="1.0" encoding="UTF-8"?><VAST version="4.2" xmlns="http://www.iab.com/VAST">"#),
-    );
-    for ((id, body), number) in ads.filter_map(|ad| Some((text(ad.creative()), body(ad, store)?))).zip(1..) {
+    let known = VERSIONS.iter().find(|(_, codes)| codes.iter().any(|code| protocols.contains(code)));
+    let (version, is_pod) = (known.unwrap_or(&VERSIONS[0]).0, ads.len() > 1);
+    let space = if version >= "4" { r#" xmlns="http://www.iab.com/VAST""# } else { "" };
+    let mut xml = format!(r#"<?xml version="1.0" encoding="UTF-8"?><VAST version="{version}"{space}>"#);
+    for ((id, body), number) in ads.filter_map(|ad| Some((text(ad.creative()), body(ad, version, store)?))).zip(1..) {
         let sequence = if is_pod { format!(r#" sequence="{number}""#) } else { String::new() };
         write!(xml, r#"<Ad id="{id}"{sequence}>{body}</Ad>"#).expect("memory takes every write");
     }
@@ -45,7 +50,7 @@ pub fn document<'p>(
     xml + "</VAST>"
 }
 
-fn body(ad: &Placed<'_>, store: Store<'_>) -> Option<String> {
+fn body(ad: &Placed<'_>, version: &str, store: Store<'_>) -> Option<String> {
     let event = |(name, beacon): (&str, Beacon)| {
         format!(r#"<Tracking event="{name}">{}</Tracking>"#, text(&event_url::of_beacon(&ad.impression_url, beacon)))
     };
@@ -58,12 +63,16 @@ fn body(ad: &Placed<'_>, store: Store<'_>) -> Option<String> {
         Source::Campaign(creative) => {
             let video = creative.content.video.as_ref()?;
             let (seconds, serving) = (video.seconds, xxhash_rust::xxh3::xxh3_128(ad.impression_url.as_bytes()));
+            let serving =
+                if version >= "4.1" { format!("<AdServingId>{serving:032x}</AdServingId>") } else { String::new() };
+            let universal =
+                if version >= "4" { r#"<UniversalAdId idRegistry="unknown">unknown</UniversalAdId>"# } else { "" };
             format!(
-                "<InLine>{start}<AdServingId>{serving:032x}</AdServingId><AdTitle>{}</AdTitle><Creatives><Creative><Linear>{events}\
+                "<InLine>{start}{serving}<AdTitle>{}</AdTitle><Creatives><Creative><Linear>{events}\
                  <Duration>{:02}:{:02}:{:02}</Duration><MediaFiles>\
                  <MediaFile delivery=\"progressive\" type=\"{}\" width=\"{}\" height=\"{}\">{}</MediaFile></MediaFiles>\
                  <VideoClicks><ClickThrough>{click}</ClickThrough></VideoClicks></Linear>\
-                 <UniversalAdId idRegistry=\"unknown\">unknown</UniversalAdId></Creative></Creatives></InLine>",
+                 {universal}</Creative></Creatives></InLine>",
                 text(&creative.content.title),
                 seconds / 3600,
                 seconds / 60 % 60,

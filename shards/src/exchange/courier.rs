@@ -13,7 +13,6 @@ use adshard_net::client::{Failure, Fetcher};
 use adshard_net::runtime;
 use http::StatusCode;
 
-use super::MAX_NOTICE_REPLY_BYTES;
 use crate::shard::now;
 use crate::state::State;
 
@@ -25,20 +24,28 @@ const SORTED_AT_ONCE: usize = 4096;
 /// A stop waits this long for notices under way. Any that is not recorded goes again after the restart.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
+struct Errand {
+    ad: AdId,
+    /// After its next failure.
+    wait: Duration,
+    /// Where it failed, if redirects led there. Those who redirected have had it.
+    next_hop: Option<String>,
+}
+
 /// One DSP's notices, so that a DSP that hangs keeps no other's waiting.
 #[derive(Default)]
 struct Lane {
-    /// By when each is due, with the wait after its next failure.
-    queue: RefCell<BTreeMap<(Instant, u64), (AdId, Duration)>>,
+    /// By when each is due.
+    queue: RefCell<BTreeMap<(Instant, u64), Errand>>,
     added: Cell<u64>,
 }
 
 impl Lane {
-    fn add(&self, due: Instant, ad: AdId, wait: Duration) {
-        self.queue.borrow_mut().insert((due, self.added.replace(self.added.get() + 1)), (ad, wait));
+    fn add(&self, due: Instant, errand: Errand) {
+        self.queue.borrow_mut().insert((due, self.added.replace(self.added.get() + 1)), errand);
     }
 
-    fn take_due(&self) -> Option<(AdId, Duration)> {
+    fn take_due(&self) -> Option<Errand> {
         self.queue
             .borrow_mut()
             .first_entry()
@@ -74,7 +81,10 @@ impl Courier {
             let State { owed, batches, counts, .. } = &mut *self.state.borrow_mut();
             let Some((_, ad)) = owed.pop_front_if(|(batch, _)| batches.outcome(*batch) == Some(true)) else { break };
             if let Some(notice) = counts.notices.get(ad) {
-                lanes.entry(notice.parts().0.into()).or_default().add(Instant::now(), ad, FIRST_WAIT);
+                lanes
+                    .entry(notice.parts().0.into())
+                    .or_default()
+                    .add(Instant::now(), Errand { ad, wait: FIRST_WAIT, next_hop: None });
             }
         }
         for lane in lanes.values() {
@@ -87,26 +97,27 @@ impl Courier {
     }
 
     /// Nothing goes while its delivery could not be recorded.
-    fn next_of(&self, lane: &Lane) -> Option<(AdId, Duration)> {
+    fn next_of(&self, lane: &Lane) -> Option<Errand> {
         (!self.is_stopping.get() && self.state.borrow().batches.billing() == Billing::Open).then(|| lane.take_due())?
     }
 
-    async fn work(self: Rc<Self>, lane: Rc<Lane>, first: (AdId, Duration)) {
-        for (ad, wait) in [first].into_iter().chain(std::iter::from_fn(|| self.next_of(&lane))) {
+    async fn work(self: Rc<Self>, lane: Rc<Lane>, first: Errand) {
+        for Errand { ad, wait, next_hop } in [first].into_iter().chain(std::iter::from_fn(|| self.next_of(&lane))) {
             let Some(notice) = self.state.borrow().counts.notices.get(ad).cloned() else { continue };
             let (own, url) = notice.parts();
-            let outcome = self.fetcher.get(url, own, MAX_NOTICE_REPLY_BYTES).await.map(|reply| reply.status);
+            let mut last = next_hop.unwrap_or_else(|| url.into());
+            let outcome = self.fetcher.visit(&mut last, own).await;
             let is_final = |status: StatusCode| status.is_client_error() && !matches!(status.as_u16(), 408 | 429);
             let delivery = match outcome {
                 Ok(status) if status.is_success() => Delivery::Delivered,
-                Err(Failure::TooLarge(_)) => Delivery::Delivered,
                 Err(Failure::Forbidden) => Delivery::Forbidden,
                 Ok(status) if is_final(status) => Delivery::Abandoned,
                 _ if now() >= notice.since.plus(GIVE_UP_AFTER_SECONDS) => Delivery::Abandoned,
                 _ => Delivery::Failed,
             };
             if delivery == Delivery::Failed {
-                lane.add(Instant::now() + wait.mul_f64(rand::random_range(0.5..1.0)), ad, LONGEST_WAIT.min(wait * 2));
+                let again = Errand { ad, wait: LONGEST_WAIT.min(wait * 2), next_hop: (last != url).then_some(last) };
+                lane.add(Instant::now() + wait.mul_f64(rand::random_range(0.5..1.0)), again);
             }
             if !self.has_stopped.get() {
                 self.state.borrow_mut().record_delivery(

@@ -14,6 +14,7 @@ use adshard_net::adapter;
 use adshard_net::client::{Endpoint, Failure, Outgoing, Received, Resolver, origin_name};
 use adshard_net::runtime;
 
+use super::tidings::Tidings;
 use crate::state::{Called, Live};
 
 /// A late reply is still read for this long, so that a slow moment does not cost the connection.
@@ -59,6 +60,7 @@ pub(super) struct Line {
     key: (String, String, bool),
     /// The name of its endpoint's origin.
     pub origin: String,
+    pub tidings: Tidings,
     endpoint: Endpoint,
     gate: RefCell<Gate>,
     is_warming: Cell<bool>,
@@ -73,6 +75,7 @@ impl Line {
         Rc::new(Line {
             key: (dsp.id.to_string(), dsp.wire.endpoint.to_string(), dsp.wire.is_http2),
             origin: origin_name(&dsp.wire.endpoint),
+            tidings: Tidings::default(),
             endpoint,
             gate: RefCell::default(),
             is_warming: Cell::new(false),
@@ -131,7 +134,11 @@ impl Line {
                 // A caller in a hurry must not open the breaker for all, so it is judged by its own timeout.
                 let due = began + Duration::from_millis(dsp.wire.timeout_ms.to_native().into());
                 let late = runtime::until(due + GRACE, sent).await.map(answer);
-                line.count(dsp, Instant::now() > due || late.is_none_or(|answer| answer.is_err()));
+                line.count(
+                    dsp,
+                    Instant::now() > due
+                        || late.is_none_or(|answer| answer.is_err_and(|refusal| refusal.reason.is_failure())),
+                );
             }
         }));
     }
@@ -151,6 +158,6 @@ impl Line {
 }
 
 fn refusal(failure: Failure) -> Refusal {
-    let is_too_large = matches!(failure, Failure::TooLarge(_));
+    let is_too_large = matches!(failure, Failure::TooLarge(..));
     Refusal::new(if is_too_large { Reason::UnreadableReply } else { Reason::ConnectionFailed }, failure)
 }

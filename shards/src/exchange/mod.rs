@@ -3,8 +3,9 @@
 mod courier;
 mod lines;
 mod sellers;
+mod tidings;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -23,9 +24,6 @@ use courier::Courier;
 use lines::{Line, Replies};
 
 const TEND_EVERY: Duration = Duration::from_secs(1);
-/// No notice's reply is read, but a connection is kept only if it was taken whole.
-const MAX_NOTICE_REPLY_BYTES: usize = 64 * 1024;
-const MAX_NOTICES_AT_ONCE: usize = 8192;
 
 /// What all shards' exchanges share.
 #[derive(Clone)]
@@ -41,8 +39,6 @@ pub(crate) struct Exchange {
     fetcher: Rc<Fetcher>,
     directory: Directory,
     pub courier: Rc<Courier>,
-    /// Win and loss notices that are under way.
-    notices: Cell<usize>,
     started: Instant,
 }
 
@@ -57,7 +53,6 @@ impl Exchange {
             fetcher,
             directory,
             courier,
-            notices: Cell::new(0),
             started: Instant::now(),
         });
         exchange.follow_catalog();
@@ -117,16 +112,13 @@ impl Exchange {
         let state = &mut *self.state.borrow_mut();
         let ledger = state.ledger.clone();
         let (mut auction, Solicited { id, calls, .. }) = solicited.open(&live.snapshot, &request, &ledger);
-        for Called { dsp, invitations, .. } in calls {
+        for Called { dsp, invitations, .. } in calls.iter().filter(|_| asking.traffic == Traffic::Real) {
             lines[*dsp].record(&root.exchange.dsps[*dsp], auction.invitations[invitations[0]].refusal.as_ref());
         }
         let (reply, notices) =
             state.conclude(asking, &inbound.shape, (&mut auction, id), &|dsp| lines[dsp].origin.clone(), now());
         for (dsp, url) in notices.into_iter().filter(|_| asking.traffic == Traffic::Real) {
-            match self.notices.get() {
-                MAX_NOTICES_AT_ONCE => state.counters.lost_notices += 1,
-                _ => self.notify(lines[dsp].clone(), url),
-            }
+            state.counters.lost_notices += u64::from(!self.notify(&lines[dsp], url));
         }
         Ok(reply)
     }
@@ -162,18 +154,5 @@ impl Exchange {
             state.call((asking, &common), (&mut solicited, at), gate.as_deref_mut(), (now, clock), send);
         }
         (solicited, replies)
-    }
-
-    /// It is tried once.
-    fn notify(self: &Rc<Self>, line: Rc<Line>, url: String) {
-        let exchange = self.clone();
-        self.notices.update(|count| count + 1);
-        drop(runtime::spawn(async move {
-            let reply = exchange.fetcher.get(&url, &line.origin, MAX_NOTICE_REPLY_BYTES).await;
-            let is_sent = reply.is_ok_and(|reply| reply.status.is_success());
-            exchange.notices.update(|count| count - 1);
-            let counters = &mut exchange.state.borrow_mut().counters;
-            *if is_sent { &mut counters.notices } else { &mut counters.lost_notices } += 1;
-        }));
     }
 }

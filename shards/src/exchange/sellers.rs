@@ -139,7 +139,7 @@ impl Directory {
 /// If it cannot be fetched, what was last read stands.
 async fn refresh(files: &Files, fetcher: &Fetcher, url: String, source: Source) {
     let own = if source == Source::Catalog { origin_name(&url) } else { String::new() };
-    let listing = match fetcher.get(&url, &own, MAX_FILE_BYTES).await {
+    let listing = match fetcher.get(&mut url.clone(), &own, MAX_FILE_BYTES).await {
         Ok(reply) if reply.status.is_success() => Ok(Sellers::read(&String::from_utf8_lossy(&reply.body))
             .map_or(Listing::Absent, |sellers| Listing::Known(sellers.into()))),
         Ok(reply) if matches!(reply.status.as_u16(), 404 | 410) => Ok(Listing::Absent),

@@ -79,11 +79,26 @@ impl Tally {
             };
             add(all, labels, [metric], 1);
         }
-        for invitation in &auction.invitations {
+        for (at, invitation) in auction.invitations.iter().enumerate() {
             let outcome =
                 invitation.refusal.as_ref().map_or(Metric::Answered, |refusal| Metric::Silent(refusal.reason));
             let metrics = invitation.was_asked.then_some(Metric::Asked).into_iter().chain([outcome]);
             add(all, PackedLabels::of_bid(invitation.names(root, None), &[], buffer), metrics, 1);
+            for &deal in invitation.deals.iter().filter(|_| invitation.was_asked) {
+                let is_taken = auction.candidates.iter().any(|bid| bid.invitation == at && bid.deal == Some(deal));
+                let is_late = outcome == Metric::Silent(Reason::Timeout);
+                let metrics = [
+                    Some(Metric::Offered),
+                    is_taken.then_some(Metric::Taken),
+                    is_late.then_some(Metric::OfferTimedOut),
+                ];
+                add(
+                    all,
+                    PackedLabels::of_bid(invitation.names(root, Some(deal)), &[], buffer),
+                    metrics.into_iter().flatten(),
+                    1,
+                );
+            }
         }
         for candidate in &auction.candidates {
             let lost = candidate.refusal.as_ref().map(|refusal| Metric::Lost(refusal.reason));

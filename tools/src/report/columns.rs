@@ -33,13 +33,11 @@ const fn of_bids(column: Column) -> Column {
 }
 
 pub(super) static COLUMNS: [Column; 28] = [
-    of_bids(main("bid_requests", |group| count(group, Metric::Asked))),
+    of_bids(main("bid_requests", |group| number(asking(group)[0]))),
     of_bids(main("bids", |group| count(group, Metric::Bids))),
-    of_bids(main("bid_rate", |group| ratio(group.totals.get(Metric::Answered), group.totals.get(Metric::Asked)))),
+    of_bids(main("bid_rate", |group| ratio(asking(group)[1], asking(group)[0]))),
     of_bids(main("win_rate", |group| ratio(group.totals.served(), group.totals.get(Metric::Bids)))),
-    of_bids(main("timeout_rate", |group| {
-        ratio(group.totals.get(Metric::Silent(Reason::Timeout)), group.totals.get(Metric::Asked))
-    })),
+    of_bids(main("timeout_rate", |group| ratio(asking(group)[2], asking(group)[0]))),
     of_requests("requests", |group| number(group.totals.requests())),
     of_requests("fill_rate", |group| ratio(group.totals.get(Metric::Filled), group.totals.requests())),
     main("served", |group| number(group.totals.served())),
@@ -86,6 +84,17 @@ fn count(group: &Group, metric: Metric) -> Value {
 
 fn money(nanos: u128) -> Value {
     Money::from_nanos(nanos).to_string().into()
+}
+
+/// Bid requests, those that got a bid, and those that timed out. For a deal alone, those that offered it.
+fn asking(group: &Group) -> [u128; 3] {
+    let of_dsp =
+        [Metric::Asked, Metric::Answered, Metric::Silent(Reason::Timeout)].map(|metric| group.totals.get(metric));
+    if of_dsp[0] > 0 {
+        of_dsp
+    } else {
+        [Metric::Offered, Metric::Taken, Metric::OfferTimedOut].map(|metric| group.totals.get(metric))
+    }
 }
 
 fn conversions(group: &Group) -> u128 {

@@ -135,6 +135,7 @@ fn deals_rank_by_their_kind_and_a_guaranteed_one_stops_at_its_goal() {
         "impressions,spend",
         json!([["a", "", 0, "0.00"], ["a", "pa", 0, "0.00"], ["a", "pd", 1, "0.002"], ["a", "pdb", 2, "0.002"]]),
     );
+    market.expect_report("deal --deal pdb", "bid_requests,bid_rate", json!([["a", "pdb", 2, 1.0]]));
     market.bidder.set(
         "a",
         json!([{"price": 9, "dealid": "pa"}, {"price": 2.9, "dealid": "pa"}, {"price": 1.9, "dealid": "pd"}]),

@@ -173,10 +173,24 @@ fn the_mock_dsp_bids_in_json_and_protobuf_and_fails_as_it_is_told() {
     let dsps = Vec::from_iter(dsps.iter().map(|(id, keys)| (&**id, &**keys)));
     folder.write("catalog.yaml", catalog(line.rsplit(' ').next().unwrap(), &dsps, &[], ""));
     let market = Market { server: folder.serve(""), bidder: Bidder::start(json!({}), None) };
-    let failures =
-        ["no_bid", "timeout", "connection_failed", "unreadable_reply", "http_error", "unreadable_reply", "http_error"];
+    let failures = [
+        "no_bid",
+        "timeout",
+        "connection_failed",
+        "unreadable_reply",
+        "http_error",
+        "unreadable_reply",
+        "request_refused",
+    ];
     assert_eq!(market.bids("worth")[..2], ["7.00", "3.50"]);
     assert_eq!(market.bids("reason")[2..], failures);
     market.show("ann");
     market.expect_report("dsp --dsp d0", "billing_notices", json!([["d0", {"delivered": 1}]]));
+}
+
+#[test]
+fn requests_that_a_dsp_refuses_do_not_open_its_breaker() {
+    let market = Market::open(&[("a", "breaker: {min_requests: 2}")], &[], "", json!({"a": {"status": 400}}));
+    (0..5).for_each(|_| drop(market.winner("ann")));
+    assert_eq!(market.bids("reason"), ["request_refused"]);
 }

@@ -6,7 +6,7 @@ use crate::bidder::{Market, response};
 
 #[test]
 fn each_filter_drops_its_own_bid_and_the_lists_are_sent() {
-    let filters = "filters: [{id: all, categories: IAB7, advertisers: bad.example, apps: com.bad, attributes: 8, creatives: banned, \
+    let filters = "filters: [{id: all, categories: IAB7, advertisers: '*.bad.example', apps: com.bad, attributes: 8, creatives: banned, \
         assets: 'https://cdn.example/x.png', words: [free money, 赌博], downloads: disclosed}, {id: other, dsps: b, advertisers: fine.example}]";
     let cases = [
         (json!({"cat": ["iab7-3"]}), "blocked_category"),
@@ -19,9 +19,21 @@ fn each_filter_drops_its_own_bid_and_the_lists_are_sent() {
         (json!({"adm": "<img alt='賭★博'>"}), "sensitive_word"),
         (json!({"bundle": "com.game"}), "undisclosed"),
         (json!({"w": 728, "h": 90}), "wrong_size"),
-        (json!({"mtype": 2, "adm": "<VAST><Ad><InLine/></Ad></VAST>"}), "wrong_format"),
+        (json!({"mtype": 2, "adm": "<VAST><Ad><Wrapper/></Ad></VAST>"}), "wrong_format"),
+        (json!({"adm": "<VAST><Ad><InLine/></Ad></VAST>"}), "no_markup"),
+        (json!({"adm": "<a href=https://bad.example/x>"}), "blocked_advertiser"),
+        (json!({"adm": "<script src='//ads.bad.example'>"}), "blocked_advertiser"),
+        (json!({"adm": "<img src='https://cdn.example/x.png'>"}), "blocked_creative"),
+        (json!({"adm": "<p>1 < 2 free money</p>"}), "sensitive_word"),
         (json!({"adm": null}), "no_markup"),
         (json!({"impid": "7"}), "invalid_bid"),
+        (json!({"adomain": "https:b%61d.example"}), "blocked_advertiser"),
+        (json!({"adm": "free mo${AUCTION_X}ney"}), "sensitive_word"),
+        (json!({"adid": "x".repeat(257)}), "invalid_bid"),
+        (json!({"adm": "${AUCTION_ID}".repeat(257)}), "invalid_bid"),
+        (json!({"adid": "!".repeat(256), "burl": "${AUCTION_AD_ID}".repeat(9)}), "invalid_bid"),
+        (json!({"adm": {"link": {"url": "java${AUCTION_X}script:x"}, "assets": [{}]}}), "invalid_bid"),
+        (json!({"adm": {"link": {"url": "https://b${AUCTION_AD_ID}.example/"}, "assets": [{}]}}), "invalid_bid"),
         (json!({"price": -1}), "invalid_bid"),
         (json!({"price": 1e300}), "invalid_bid"),
     ];

@@ -164,3 +164,88 @@ fn a_pod_is_filled_best_first_within_its_length() {
         [400, 405]
     );
 }
+
+fn of_imp(more: Value) -> Value {
+    json!({"id": "r", "imp": [with(json!({"id": "i", "tagid": "top"}), more)]})
+}
+
+#[test]
+fn an_ad_that_lacks_a_required_asset_or_length_leaves_the_place_to_one_that_has_it() {
+    let native = json!({"link": {"url": "https://shop.example/"}, "assets": [{"id": 1, "img": {"url": "https://shop.example/i"}}]});
+    let script =
+        json!({"a": [{"price": 1, "adm": native}, {"price": 2, "adm": vast(15)}, {"price": 3, "adm": vast(20)}]});
+    let market = Market::open(&[("a", "")], &[("spot", &format!("price: {{cpm: 5}}, {VIDEO}"))], "", script);
+    let image = json!({"native": {"request": {"assets": [{"id": 1, "required": 1, "img": {}}]}}});
+    let winner = |imp| market.auction(&of_imp(imp)).json()["seatbid"][0]["bid"][0]["crid"].clone();
+    assert_eq!([image, json!({"video": {"rqddurs": [15, 30]}})].map(winner), ["cr1", "cr2"]);
+}
+
+#[test]
+fn a_price_for_a_click_is_sold_upstream_only_where_the_click_can_be_counted() {
+    let native = json!({"link": {"url": "https://shop.example/"}, "assets": [{"id": 1, "title": {"text": "T"}}]});
+    let market = Market::open(&[("a", "billing: cpc")], &[], "", json!({"a": [{"price": 0.5, "adm": native}]}));
+    assert_eq!((&market.auction(&banner()).json()["seatbid"], market.bidder.heard("a").len()), (&json!([]), 0));
+    let reply = market.auction(&of_imp(json!({"native": {"request": {"assets": [{"id": 1}]}}}))).json();
+    let markup: Value = serde_json::from_str(reply["seatbid"][0]["bid"][0]["adm"].as_str().unwrap()).unwrap();
+    assert_eq!(market.server.connect().get(markup["link"]["clicktrackers"][0].as_str().unwrap()).status, 204);
+    market.expect_report("dsp", "spend", json!([["a", "0.50"]]));
+}
+
+#[test]
+fn a_private_deal_does_not_clear_below_the_callers_floor() {
+    let dsps = [("a", "auction: second_price, deals: {id: d, type: pa, cpm: 1}")];
+    let market = Market::open(&dsps, &[], "", json!({"a": [{"price": 10, "dealid": "d"}]}));
+    assert_eq!(market.auction(&of_imp(json!({"bidfloor": 5}))).json()["seatbid"][0]["bid"][0]["price"], 5.01);
+    assert_eq!(market.bidder.asked("a")["imp"][0]["pmp"]["deals"][0]["bidfloor"], 5.0);
+}
+
+#[test]
+fn global_privacy_control_is_passed_on_and_first_party_data_is_not() {
+    let market = Market::open(&[("a", "")], &[], "", json!({}));
+    let data = json!({"data": {"account": "secret"}});
+    let request = with(of_imp(json!({"ext": data})), json!({"site": {"domain": "news.example", "ext": data}}));
+    market
+        .server
+        .connect()
+        .send(&post("/openrtb2/auction", &request.to_string()).replace("Host:", "Sec-GPC: 1\r\nHost:"));
+    let asked = market.bidder.asked("a");
+    assert_eq!(
+        (&asked["regs"], &asked["site"], asked["imp"][0].get("ext")),
+        (&json!({"ext": {"gpc": "1"}}), &json!({"domain": "news.example"}), None)
+    );
+}
+
+#[test]
+fn repeated_keys_cost_no_more_memory_than_their_text() {
+    let market = Market::open(&[], &[], "", json!({}));
+    let (values, before) = (r#""city":1,"#.repeat(2000), market.server.resident_kib());
+    let [geo, data] = ["geo", "data"]
+        .map(|key| format!(r#"{{"{key}":{{{values}"x":1}}{}}}"#, format!(r#","{key}":null"#).repeat(2000)));
+    let request = format!(r#"{{"device":{geo},"imp":[{{"ext":{data}}}]}}"#);
+    assert_eq!(market.server.connect().send(&post("/openrtb2/auction", &request)).status, 200);
+    assert!(market.server.resident_kib() < before + 64 * 1024);
+}
+
+#[test]
+fn campaigns_heed_a_callers_seats_categories_and_player_and_bids_the_slots_length() {
+    let audio = vast(10).replace("video/mp4", "audio/mp3");
+    let (campaigns, slots) = (
+        [("spot", &*format!("price: {{cpm: 5}}, category: IAB7-3, {VIDEO}"))],
+        "slots: [{id: top, video: {max_duration: 30s}}]",
+    );
+    let market = Market::open(
+        &[("a", "")],
+        &campaigns,
+        slots,
+        json!({"a": [{"price": 9, "adm": vast(59)}, {"price": 1, "adm": audio}]}),
+    );
+    let bid = |request: &Value| market.auction(request).json()["seatbid"][0]["bid"][0].clone();
+    let old_player = of_imp(json!({"video": {"protocols": [2, 3], "mincpmpersec": 0.25}}));
+    assert!(bid(&old_player)["adm"].as_str().unwrap().contains("<VAST version=\"3.0\"><Ad id=\"spot\">"));
+    let blocked = [json!({"bseat": "adshard"}), json!({"wseat": "a"}), json!({"bcat": "iab7"})]
+        .map(|block| with(old_player.clone(), block));
+    let unfit =
+        [json!({"mimes": "video/webm"}), json!({"mincpmpersec": 0.26})].map(|video| of_imp(json!({"video": video})));
+    blocked.iter().chain(&unfit).for_each(|request| assert_eq!(bid(request), Value::Null, "{request}"));
+    assert_eq!(bid(&of_imp(json!({"audio": {"mimes": "audio/mp3"}})))["mtype"], 3);
+}

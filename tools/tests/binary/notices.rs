@@ -89,3 +89,20 @@ fn a_bidders_url_cannot_reach_another_private_server_by_address_name_or_redirect
     wait_for(|| (["notices", "lost_notices"].map(|counter| market.server.total(counter)) == [1, 3]).then_some(()));
     assert_eq!(other.connections(), 0);
 }
+
+#[test]
+fn a_billing_notice_is_tried_again_only_where_it_failed() {
+    let script = json!({"a": [bid(2.0)], "bill": {"status": 302, "location": "/pixel"}, "pixel": {"status": 503, "body": "x".repeat(70_000)}});
+    let market = Market::open(&[("a", "")], &[], "", script);
+    market.show("ann");
+    market.bidder.notices("pixel", 2);
+    assert_eq!((market.bidder.heard("bill").len(), market.server.total("owed_notices")), (1, 1));
+}
+
+#[test]
+fn a_loser_is_not_told_a_second_price_that_a_campaign_set() {
+    let dsps = [("a", "auction: second_price"), ("b", "price_detail: exact")];
+    let market = Market::open(&dsps, &[("sale", "price: {cpm: 3.37}")], "", json!({"a": [bid(5.0)], "b": [bid(2.0)]}));
+    market.winner("ann");
+    assert_eq!([market.bidder.notices("win", 1), market.bidder.notices("loss", 1)], [["5:0:3.38:"], ["2:102::5"]]);
+}

@@ -42,19 +42,25 @@ impl Call<'_, '_> {
             json.list("deals", invitation.deals.iter().map(|&deal| &exchange.deals[deal]), |json, deal| {
                 json.object("", |json| {
                     json.text("id", &deal.id)
-                        .money("bidfloor", deal.price.get())
+                        .money("bidfloor", invitation.deal_price(deal, self.request))
                         .text("bidfloorcur", &self.dsp.currency);
                     json.number("at", deal.is_fixed_price().then_some(3)).texts("wseat", deal.seats.iter());
                     json.positive("guar", deal.tier.get() == Tier::Guaranteed && !self.is_old());
                 });
             });
         });
-        let count = self.request.slots[invitation.requested]
-            .count
-            .min(self.root.slots[placement.slot.to_native() as usize].max_ads.to_native());
+        let count = self.count(invitation);
         json.section("ext", |json| {
-            _ = (given.map(|imp| json.members(&imp.ext)).is_some(), json.number("count", (count > 1).then_some(count)))
+            let passed_on =
+                given.into_iter().flat_map(|imp| &imp.ext).filter(|(key, _)| key != "data" || self.may_identify());
+            json.members(passed_on).number("count", (count > 1).then_some(count));
         });
+    }
+
+    /// How many ads the slot takes.
+    fn count(&self, invitation: &Invitation) -> u32 {
+        let slot = self.root.exchange.placements[invitation.placement].slot.to_native() as usize;
+        self.request.slots[invitation.requested].count.min(self.root.slots[slot].max_ads.to_native())
     }
 
     fn formats(
@@ -93,9 +99,7 @@ impl Call<'_, '_> {
                 json.raw("protocols", VAST_PROTOCOLS).number("linearity", 1);
                 video.and_then(|video| video.size.as_ref()).into_iter().for_each(|both| size(json, both));
                 if let Some(seconds) = pod.filter(|_| !self.is_old()) {
-                    json.text("podid", "1")
-                        .number("poddur", seconds)
-                        .number("maxseq", self.request.slots[invitation.requested].count);
+                    json.text("podid", "1").number("poddur", seconds).number("maxseq", self.count(invitation));
                 }
                 blocked(json);
             });

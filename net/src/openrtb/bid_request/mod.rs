@@ -63,7 +63,7 @@ impl Call<'_, '_> {
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        let (none, exchange, may_identify) = (Context::default(), &self.root.exchange, self.may_identify());
+        let (none, may_identify) = (Context::default(), self.may_identify());
         let (context, signals) = (self.context().unwrap_or(&none), self.request.privacy.as_deref());
         Json(out).object("", |json| {
             json.text("id", self.auction).list(
@@ -73,10 +73,7 @@ impl Call<'_, '_> {
                     json.object("", |json| self.imp(json, invitation, number));
                 },
             );
-            let ours = exchange.property.as_ref().map(|property| (property.0.as_str(), property.1.as_str()));
-            if let Some((key, property)) = context.property.or(ours) {
-                json.foreign_key(key).0.extend_from_slice(property.as_bytes());
-            }
+            self.property(json, context, may_identify);
             let device = self.common.0[usize::from(may_identify)].get_or_init(|| {
                 let mut device = Vec::with_capacity(512);
                 Json(&mut device).section("device", |json| self.device(json, context, signals, may_identify));
@@ -136,7 +133,7 @@ impl Call<'_, '_> {
         json.positive("coppa", signals.is_child);
         self.newer(
             json,
-            |json| _ = json.members(&context.regs_ext),
+            |json| _ = json.members(&context.regs_ext).text("gpc", if signals.has_gpc { "1" } else { "" }),
             |json| {
                 json.number("gdpr", signals.gdpr_applies.map(u32::from)).text("us_privacy", &signals.us_privacy);
                 json.text("gpp", &signals.gpp).numbers("gpp_sid", signals.gpp_sections.iter().copied());

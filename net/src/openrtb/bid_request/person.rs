@@ -3,12 +3,13 @@
 use std::net::IpAddr;
 
 use adshard_engine::auction::Context;
+use adshard_engine::json::JsonReader;
 use adshard_engine::privacy::Signals;
 use ipnet::IpNet;
 
 use super::Call;
 use crate::client::is_public;
-use crate::json::Json;
+use crate::json::{Json, Lenient};
 
 /// Ours, by OpenRTB's numbers.
 pub(crate) const DEVICE_TYPES: [(&str, u32); 5] =
@@ -53,6 +54,20 @@ impl Call<'_, '_> {
         if is_uuid && self.user.is_some() && self.may_identify() { id } else { "" }
     }
 
+    /// A caller's `ext` may have first-party data about the user.
+    pub(super) fn property(&self, json: &mut Json<'_>, context: &Context<'_>, may_identify: bool) {
+        match (context.property, self.root.exchange.property.as_ref()) {
+            (Some((key, whole)), _) if may_identify => _ = json.raw(key, whole),
+            (Some((key, whole)), _) => {
+                let mut members = Vec::new();
+                let _was_read_before = JsonReader::new(whole).object(|json, key| json.keep(key, &mut members));
+                json.object(key, |json| _ = json.members(members.iter().filter(|(key, _)| key != "ext")));
+            }
+            (None, Some(ours)) => json.foreign_key(&ours.0).0.extend_from_slice(ours.1.as_bytes()),
+            (None, None) => {}
+        }
+    }
+
     pub(super) fn device(
         &self,
         json: &mut Json<'_>,
@@ -81,7 +96,7 @@ impl Call<'_, '_> {
             let coarse = context.geo.iter().filter(|(key, _)| {
                 may_identify || matches!(&**key, "country" | "region" | "city" | "metro" | "utcoffset")
             });
-            coarse.for_each(|(key, raw)| json.foreign_key(key).0.extend_from_slice(raw.as_bytes()));
+            json.members(coarse);
             let country = isocountry::CountryCode::for_alpha2_caseless(value("country", "country"));
             json.text("country", country.map_or("", |country| country.alpha3()))
                 .text("region", value("region", "region"))

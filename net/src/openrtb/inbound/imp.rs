@@ -24,6 +24,7 @@ const PASSED_ON: &[&str] = &[
     "refresh",
     "metric",
 ];
+const MAX_LISTED: usize = 256;
 const POD_ADS: u32 = 20;
 /// A caller takes no bid of 0.
 const LEAST_FLOOR: Money = Money::from_nanos(1000);
@@ -77,10 +78,7 @@ pub(super) fn read<'a>(
                 })
             }
             "bidder" => parameters(json, &mut names[2]),
-            "data" => json.keep(key, &mut read.imp.ext).and_then(|()| {
-                read.imp.ext.last().map_or(Ok(()), |(_, raw)| attributes(&mut JsonReader::new(raw), request))
-            }),
-            "skadn" | "gpid" | "tid" => json.keep(key, &mut read.imp.ext),
+            "data" | "skadn" | "gpid" | "tid" => json.keep(key, &mut read.imp.ext),
             _ => json.skip(),
         }),
         name if PASSED_ON.contains(&name) => json.keep(key, &mut read.imp.members),
@@ -90,19 +88,36 @@ pub(super) fn read<'a>(
         {
             Some((format, _)) => {
                 has_format = true;
-                self::format(json, format, &mut read).map(|members| read.imp.formats[format as usize] = members)
+                self::format(json, format, &mut read).map(|members| read.imp.formats[format as usize] = Some(members))
             }
             None => json.skip(),
         },
     })?;
+    for (_, data) in read.imp.ext.iter().filter(|(key, _)| key == "data") {
+        attributes(&mut JsonReader::new(data), request)?;
+    }
+    if read.imp.formats[Format::Native as usize].is_some() {
+        read_native(&mut read.imp);
+    }
+    if [read.imp.mimes.len(), read.imp.exact_seconds.len(), read.imp.required_assets.len()]
+        .into_iter()
+        .any(|count| count > MAX_LISTED)
+    {
+        request.faults.push("an imp has more than 256 `mimes`, `rqddurs` or required assets, so it gets no bid");
+        read.imp.is_closed = true;
+    }
     let floor = if floor.is_empty() { Ok(Money::default()) } else { Money::parse_rounded(floor.trim()) };
-    let rate = if floor == Ok(Money::default()) {
+    let rate = if floor == Ok(Money::default()) && read.imp.floor_per_second == Money::default() {
         Some(Money::ONE)
     } else {
         rate(if currency.is_empty() { "USD" } else { &currency })
     };
     match floor.ok().zip(rate) {
-        Some((floor, rate)) => read.imp.floor = Conversion::of_rate(rate).worth(floor).max(LEAST_FLOOR),
+        Some((floor, rate)) => {
+            let worth = |floor| Conversion::of_rate(rate).worth(floor);
+            (read.imp.floor, read.imp.floor_per_second) =
+                (worth(floor).max(LEAST_FLOOR), worth(read.imp.floor_per_second));
+        }
         None => {
             request
                 .faults
@@ -119,12 +134,17 @@ fn parameters<'a>(json: &mut JsonReader<'a>, slot: &mut Cow<'a, str>) -> Parsed 
     json.object(|json, key| if key == "slot" { json.text().map(|name| *slot = name) } else { json.skip() })
 }
 
-/// `None` if it is native and its request cannot be read.
-fn format<'a>(
-    json: &mut JsonReader<'a>,
-    format: Format,
-    Read { imp, slot, .. }: &mut Read<'a>,
-) -> Parsed<Option<Members<'a>>> {
+/// If its request cannot be read, the imp takes no native ad.
+fn read_native(imp: &mut Imp<'_>) {
+    let Some(assets) = super::markup::assets(&imp.native_request) else {
+        return imp.formats[Format::Native as usize] = None;
+    };
+    let required = assets.iter().filter(|asset| asset.is_required);
+    imp.required_assets = required.clone().filter_map(|asset| asset.id).collect();
+    imp.required_parts = required.map(|asset| asset.part()).collect();
+}
+
+fn format<'a>(json: &mut JsonReader<'a>, format: Format, Read { imp, slot, .. }: &mut Read<'a>) -> Parsed<Members<'a>> {
     let (mut members, mut own_size, mut most_ads) = (Members::new(), [0; 2], None);
     json.object(|json, key| match &*key {
         "battr" => json.numbers(&mut imp.blocked_attributes),
@@ -151,6 +171,9 @@ fn format<'a>(
                 Ok(())
             })?,
             "mimes" if is_timed => json.texts(&mut imp.mimes)?,
+            "protocols" => json.numbers(&mut imp.protocols)?,
+            "mincpmpersec" => imp.floor_per_second = Money::parse_rounded(json.text()?.trim()).unwrap_or_default(),
+            "rqddurs" => json.numbers(&mut imp.exact_seconds)?,
             "minduration" => imp.min_seconds = json.number()?,
             "maxduration" => imp.max_seconds = json.number()?.filter(|&seconds| seconds > 0),
             "poddur" => imp.pod_seconds = json.number()?.filter(|&seconds| seconds > 0),
@@ -160,9 +183,5 @@ fn format<'a>(
     }
     imp.sizes.extend((!own_size.contains(&0)).then_some(own_size));
     slot.count = most_ads.or(imp.pod_seconds.map(|_| POD_ADS)).unwrap_or(slot.count);
-    if format == Format::Native {
-        let Some(assets) = super::markup::assets(&imp.native_request) else { return Ok(None) };
-        imp.required_assets = assets.iter().filter(|asset| asset.is_required).map(|asset| asset.id).collect();
-    }
-    Ok(Some(members))
+    Ok(members)
 }

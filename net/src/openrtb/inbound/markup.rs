@@ -1,5 +1,6 @@
 //! A campaign's creative as the markup that an upstream caller asked for.
 
+use adshard_engine::auction::Part;
 use adshard_engine::exchange::filter::domain;
 use adshard_engine::json::JsonReader;
 use html_escape::{encode_double_quoted_attribute as attribute, encode_text};
@@ -7,23 +8,41 @@ use html_escape::{encode_double_quoted_attribute as attribute, encode_text};
 use crate::json::{Json, Lenient};
 use crate::placed::{Content, Placed};
 
+/// Further ones are passed over.
+const MAX_ASSETS: usize = 512;
+
 /// One that a native request asks for.
 #[derive(Default)]
 pub struct Asset {
-    pub id: u32,
+    pub id: Option<u32>,
     pub is_required: bool,
     kind: &'static str,
     /// Its `type`, or a title's length.
     number: Option<u32>,
 }
 
+impl Asset {
+    pub(super) fn part(&self) -> Part {
+        match (self.kind, self.number) {
+            ("title", _) => Part::Title,
+            ("img", _) => Part::Image,
+            ("data", Some(1 | 11)) => Part::Sponsor,
+            ("data", Some(2)) => Part::Description,
+            _ => Part::Other,
+        }
+    }
+}
+
 /// `None` if it is not a native request.
 pub fn assets(request: &str) -> Option<Vec<Asset>> {
     let (mut json, mut assets) = (JsonReader::new(request), Vec::<Asset>::new());
     let mut read = |json: &mut JsonReader<'_>| {
-        let asset = assets.push_mut(Asset { id: assets.len() as u32, ..Asset::default() });
+        if assets.len() == MAX_ASSETS {
+            return json.skip();
+        }
+        let asset = assets.push_mut(Asset::default());
         json.object(|json, key| match (&*key, ["title", "img", "data"].into_iter().find(|&kind| kind == key)) {
-            ("id", _) => json.number().map(|id| asset.id = id.unwrap_or(asset.id)),
+            ("id", _) => json.number().map(|id| asset.id = id),
             ("required", _) => json.is_set().map(|is_set| asset.is_required = is_set),
             (_, Some(kind)) => {
                 asset.kind = kind;
@@ -57,25 +76,18 @@ pub(super) fn banner(content: &Content, click_url: &str) -> String {
     format!(r#"<a href="{}" target="_blank" rel="noopener">{inner}</a>"#, attribute(click_url))
 }
 
-/// `None` if the request requires an asset that the creative lacks.
-pub(super) fn native(content: &Content, ad: &Placed<'_>, request: &str) -> Option<String> {
-    let (sponsor, mut out) = (domain(&content.landing_url), Vec::new());
-    let value = |asset: &Asset| match (asset.kind, asset.number) {
-        ("title", most) => (
-            "text",
-            content
-                .title
-                .char_indices()
-                .nth(most.unwrap_or(u32::MAX) as usize)
-                .map_or(&*content.title, |(end, _)| &content.title[..end]),
-        ),
-        ("img", _) => ("url", &*content.image_url),
-        ("data", Some(1 | 11)) => ("value", &*sponsor),
-        ("data", Some(2)) => ("value", &*content.description),
-        _ => ("", ""),
+pub(super) fn native(content: &Content, ad: &Placed<'_>, request: &str) -> String {
+    let (sponsor, mut out, assets) = (domain(&content.landing_url), Vec::new(), assets(request).unwrap_or_default());
+    let title = |most: u32| {
+        content.title.char_indices().nth(most as usize).map_or(&*content.title, |(end, _)| &content.title[..end])
     };
-    let assets =
-        assets(request).filter(|assets| assets.iter().all(|asset| !asset.is_required || !value(asset).1.is_empty()))?;
+    let value = |asset: &Asset| match asset.part() {
+        Part::Title => ("text", title(asset.number.unwrap_or(u32::MAX))),
+        Part::Image => ("url", &*content.image_url),
+        Part::Sponsor => ("value", &*sponsor),
+        Part::Description => ("value", &*content.description),
+        Part::Other => ("", ""),
+    };
     Json(&mut out).object("", |json| {
         json.text("ver", "1.2").list(
             "assets",
@@ -93,5 +105,14 @@ pub(super) fn native(content: &Content, ad: &Placed<'_>, request: &str) -> Optio
             _ = json.object("", |json| _ = json.number("event", 1).number("method", 1).text("url", url))
         });
     });
-    String::from_utf8(out).ok()
+    String::from_utf8(out).unwrap_or_default()
+}
+
+/// A bid's native markup, with our URL among its click trackers.
+pub(super) fn tracked(markup: &str, click_url: &str) -> Option<String> {
+    let mut native: serde_json::Value = serde_json::from_str(markup).ok()?;
+    let trackers =
+        native.get_mut("link")?.as_object_mut()?.entry("clicktrackers").or_insert_with(|| serde_json::json!([]));
+    trackers.as_array_mut()?.push(click_url.into());
+    Some(native.to_string())
 }

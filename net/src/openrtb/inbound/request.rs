@@ -67,6 +67,7 @@ pub fn read_request<'a>(
     }
     let mut ids = ids.into_iter().filter(|id| id.len() <= MAX_DEVICE_ID_BYTES && DeviceId::linkable(id).is_some());
     (request.device.id, request.device.other_ids) = (ids.next().unwrap_or_default(), ids.collect());
+    context.sort_lists();
     request.context = Some(context);
     Ok(caller)
 }
@@ -95,6 +96,9 @@ impl<'a> Reading<'_, 'a> {
             "wseat" => json.texts(&mut context.allowed_seats),
             "bseat" => json.texts(&mut context.blocked_seats),
             "imp" => json.each(|json| {
+                if context.imps.len() > MAX_SLOTS {
+                    return json.skip();
+                }
                 let read = imp::read(json, self.request, rate)?;
                 self.request.slots.push(read.slot);
                 context.imps.push(read.imp);
@@ -159,6 +163,7 @@ impl<'a> Reading<'_, 'a> {
 
     fn geo(&mut self, json: &mut JsonReader<'a>) -> Parsed {
         let mut degrees = [None; 2];
+        self.context.geo.clear();
         json.object(|json, key| json.keep(key, &mut self.context.geo))?;
         for (key, raw) in &self.context.geo {
             let text = JsonReader::new(raw).text()?;
@@ -218,7 +223,7 @@ impl<'a> Reading<'_, 'a> {
             "dsa" => json.skip().map(|()| _ = self.request.privacy.get_or_insert_default())?,
             _ => json.skip()?,
         }
-        self.context.regs_ext.extend(matches!(&*key, "gpc" | "dsa").then(|| (key, json.since(start))));
+        self.context.regs_ext.extend((key == "dsa").then(|| (key, json.since(start))));
         Ok(())
     }
 }

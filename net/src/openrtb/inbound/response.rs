@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use adshard_engine::auction::{Context, Conversion, Format, Imp};
+use adshard_engine::auction::{Context, Conversion, Format, Imp, OUR_SEAT};
 use adshard_engine::exchange::filter::domain;
 use adshard_engine::money::Money;
 
@@ -10,8 +10,6 @@ use super::{Caller, NoBid, markup};
 use crate::json::Json;
 use crate::placed::{Placed, Source};
 use crate::vast::{self, Store};
-
-const OUR_SEAT: &str = "adshard";
 
 /// It is JSON even then, which Prebid.js needs.
 pub fn write_refusal(context: &Context<'_>, code: NoBid, cause: &str) -> Vec<u8> {
@@ -47,17 +45,18 @@ pub fn write_response(
         let own = if let Source::Bid { dsp, .. } = ad.source { dsp } else { OUR_SEAT };
         let seat = if bidders.is_empty() || bidders.iter().any(|bidder| bidder == own) { own } else { &bidders[0] };
         let markup = match (&ad.source, ad.format) {
-            (_, Format::Video | Format::Audio) => Some(vast::document([ad], &[], store).into()),
-            (Source::Campaign(creative), Format::Banner) => {
-                Some(markup::banner(&creative.content, &ad.click_url).into())
-            }
+            (_, Format::Video | Format::Audio) => vast::document([ad], &imp.protocols, &[], store).into(),
+            (Source::Campaign(creative), Format::Banner) => markup::banner(&creative.content, &ad.click_url).into(),
             (Source::Campaign(creative), Format::Native) => {
-                markup::native(&creative.content, ad, &imp.native_request).map(Cow::from)
+                markup::native(&creative.content, ad, &imp.native_request).into()
             }
-            (Source::Bid { .. }, _) => Some(ad.markup_of_bid()),
+            (Source::Bid { markup, .. }, Format::Native) => {
+                markup::tracked(markup, &ad.click_url).map_or_else(|| ad.markup_of_bid(), Cow::from)
+            }
+            (Source::Bid { .. }, Format::Banner) => ad.markup_of_bid(),
         };
         let price = Conversion::of_rate(rate).price_within(ad.worth);
-        offers.extend(markup.map(|markup| Offer { ad, imp, number, seat, markup, price }));
+        offers.push(Offer { ad, imp, number, seat, markup, price });
     }
     offers.sort_by_key(|offer| offer.seat);
     Json(&mut out).object("", |json| {

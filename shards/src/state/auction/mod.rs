@@ -27,6 +27,7 @@ use super::{Asking, State, Traffic};
 const RETURN_MILLISECONDS: [u32; 2] = [5, 50];
 
 /// Who was invited to an auction, and what they answered.
+#[derive(Default)]
 pub struct Solicited {
     pub(crate) id: String,
     seed: u64,
@@ -73,6 +74,9 @@ impl State {
     /// Its calls are those that are worth making. Each stands as timed out until it has a reply.
     pub(crate) fn invite(&mut self, Asking { live, request, id, user, .. }: Asking<'_, '_>, now: Second) -> Solicited {
         let (root, seed) = (live.snapshot.root(), self.rng.random());
+        if root.slots_up_to_bidders(&request.slots) == 0 {
+            return Solicited::default();
+        }
         let record = user.filter(|_| root.has_caps).map(|user| {
             let mut record = Record::default();
             self.counts.users.load(user, now, &mut record);

@@ -23,6 +23,7 @@ struct Outcome<'a, 's> {
     settled: &'a Settled<'s>,
     auction: &'a Auction<'a>,
     id: &'a str,
+    is_click_tracked: bool,
     /// Gives the name of a DSP's own origin.
     origin_of: &'a dyn Fn(usize) -> String,
 }
@@ -52,7 +53,8 @@ impl State {
         now: Second,
     ) -> (Reply, Vec<(usize, String)>) {
         let settled = self.decide(asking, Some(auction), now);
-        let outcome = Outcome { settled: &settled, auction, id, origin_of };
+        let outcome =
+            Outcome { settled: &settled, auction, id, is_click_tracked: !matches!(shape, Shape::Ads), origin_of };
         let notices = auction.candidates.iter().enumerate().filter_map(|(at, candidate)| {
             let bid = &candidate.bid;
             // Where the markup comes from the win notice, whoever shows the ad fetches that.
@@ -106,7 +108,7 @@ impl State {
             _ => Reply::Page(Page::new(
                 StatusCode::OK,
                 "application/xml",
-                Body(vast::document(&placed, &decision.warnings.0, store).into()),
+                Body(vast::document(&placed, &[], &decision.warnings.0, store).into()),
             )),
         }
     }
@@ -129,9 +131,10 @@ impl State {
             url if url.is_empty() => String::new(),
             url => Notice::text(&origin_of(auction.invitations[candidate.invitation].dsp), &url),
         };
-        let [impression_url, click_url] =
-            [(EventKind::Impression, &*notice), (EventKind::Click, &placed::redirect(&landing_url))]
-                .map(|event| text(|out| self.write_bid_url(settled, (nth, winner), auction, event, out)));
+        // In OpenRTB and VAST our URL is a tracker beside the bid's own link, and must not visit that again.
+        let redirect = placed::redirect(if outcome.is_click_tracked { "" } else { &landing_url });
+        let [impression_url, click_url] = [(EventKind::Impression, &*notice), (EventKind::Click, &redirect)]
+            .map(|event| text(|out| self.write_bid_url(settled, (nth, winner), auction, event, out)));
         let source = Source::Bid { dsp: &macros.dsp.id, bid, markup, win_url, landing_url };
         Placed {
             requested: winner.requested,
