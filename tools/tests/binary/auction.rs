@@ -210,3 +210,13 @@ fn explain_without_a_server_calls_no_one_and_a_logged_auction_shows_its_bids() {
     let folder = market.server.stop();
     assert_eq!(folder.json(&format!("explain --request-id {id} --data data"))["slots"][0]["bids"][0]["paid"], "2.00");
 }
+
+#[test]
+fn equal_campaigns_take_turns_in_slots_with_and_without_dsps() {
+    let campaigns = ["one", "two"].map(|id| (id, "slots: [top, side], price: {cpm: 1}"));
+    let market = Market::open(&[("a", "")], &campaigns, "slots: [{id: top}, {id: side}]", json!({}));
+    for slot in ["top", "side"] {
+        let winners = (0..64).map(|_| market.server.winners_of(json!({"slots": [{"id": slot}]})));
+        assert_eq!(std::collections::HashSet::<String>::from_iter(winners).len(), 2, "{slot}");
+    }
+}

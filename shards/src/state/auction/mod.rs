@@ -75,7 +75,7 @@ impl State {
     pub(crate) fn invite(&mut self, Asking { live, request, id, user, .. }: Asking<'_, '_>, now: Second) -> Solicited {
         let (root, seed) = (live.snapshot.root(), self.rng.random());
         if root.slots_up_to_bidders(&request.slots) == 0 {
-            return Solicited::default();
+            return Solicited { seed, ..Solicited::default() };
         }
         let record = user.filter(|_| root.has_caps).map(|user| {
             let mut record = Record::default();
