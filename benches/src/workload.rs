@@ -5,6 +5,7 @@ use adshard_engine::decision::Decider;
 use adshard_engine::snapshot::{Snapshot, compile};
 use adshard_engine::time::Second;
 use adshard_net::ads;
+use adshard_net::cache::uuid;
 use anyhow::{Context, Result};
 use rand::distr::weighted::WeightedIndex;
 use rand::rngs::StdRng;
@@ -289,9 +290,4 @@ impl Workload {
 
 pub(crate) fn device_id(rng: &mut StdRng) -> String {
     uuid(rng.random())
-}
-
-pub(crate) fn uuid(number: u128) -> String {
-    let hex = format!("{number:032x}");
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::auction::{Context, Imp};
 use crate::device::DeviceId;
+use crate::exchange::ArchivedDsp;
 use crate::identity::Identity;
 use crate::privacy::Signals;
 use crate::screen::Position;
@@ -104,6 +105,11 @@ impl<'a> AdRequest<'a> {
         if !name.trim().eq_ignore_ascii_case(crate::targeting::AUDIENCE) {
             self.add(name, values);
         }
+    }
+
+    /// Whether the DSP may be told who the user is. It reads the consent strings.
+    pub fn may_identify_to(&self, dsp: &ArchivedDsp) -> bool {
+        !self.visitor.is_refused && self.privacy.as_ref().is_none_or(|signals| signals.allow_vendor(dsp.vendor()))
     }
 
     pub fn device_id(&self) -> Option<DeviceId<'_>> {

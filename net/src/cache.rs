@@ -39,7 +39,7 @@ pub fn url(base: &str, id: u128) -> String {
     format!("{base}{PATH}?uuid={}", uuid(id))
 }
 
-fn uuid(id: u128) -> String {
+pub fn uuid(id: u128) -> String {
     let hex = format!("{id:032x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -139,6 +139,9 @@ pub(crate) trait Lenient<'a> {
     /// Adds the next value as it is written, unless it is null.
     fn keep(&mut self, key: Cow<'a, str>, members: &mut Members<'a>) -> Parsed;
 
+    /// Of an object, of which the other members are passed over.
+    fn member(&mut self, wanted: &str, read: impl FnMut(&mut Self) -> Parsed) -> Parsed;
+
     fn is_set(&mut self) -> Parsed<bool> {
         Ok(self.number()?.is_some_and(|number| number > 0))
     }
@@ -189,6 +192,11 @@ impl<'a> Lenient<'a> for JsonReader<'a> {
             Peek::Null => self.skip(),
             _ => item(self),
         }
+    }
+
+    #[inline]
+    fn member(&mut self, wanted: &str, mut read: impl FnMut(&mut Self) -> Parsed) -> Parsed {
+        self.object(|json, key| if key == wanted { read(json) } else { json.skip() })
     }
 
     fn keep(&mut self, key: Cow<'a, str>, members: &mut Members<'a>) -> Parsed {

@@ -208,8 +208,11 @@ impl Shard {
     fn obey(self: &Rc<Self>, command: Command) {
         match command {
             Command::Serve(live, done) => {
+                let is_new_catalog = live.version != self.state.borrow().version();
                 self.state.borrow_mut().switch_to(live);
-                self.exchange.follow_catalog();
+                if is_new_catalog {
+                    self.exchange.follow_catalog();
+                }
                 let _ = done.send(());
             }
             Command::UseKeys(keyring, done) => {

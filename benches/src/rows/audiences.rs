@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use adshard_net::cache::uuid;
 use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -18,7 +19,7 @@ use crate::peers::redis::Redis;
 use crate::process::{Cpus, heap_bytes};
 use crate::results::{Figure, Results, Target, grouped, interleave, median};
 use crate::server::Server;
-use crate::workload::{Traffic, uuid};
+use crate::workload::Traffic;
 use crate::wrk::Wrk;
 
 const USUAL: u64 = 10_000_000;

@@ -6,6 +6,7 @@ use super::Format;
 use crate::exchange::filter::{Blocks, domain, has};
 use crate::money::Money;
 
+const POD_ADS: u32 = 20;
 /// That of campaigns' ads.
 pub const OUR_SEAT: &str = "adshard";
 
@@ -142,6 +143,11 @@ impl Imp<'_> {
         } else {
             !self.is_video_only || format == Format::Video
         }
+    }
+
+    /// How many ads it takes, where the caller has named no number.
+    pub fn pod_ads(&self) -> Option<u32> {
+        self.pod_seconds.map(|_| POD_ADS)
     }
 
     pub(crate) fn plays(&self, mime: &str) -> bool {

@@ -5,6 +5,7 @@ use adshard_engine::exchange::ArchivedWire;
 use http::Method;
 
 use super::{Adapter, Outgoing};
+use crate::client::path_of;
 use crate::json::Json;
 use crate::openrtb::{Call, summarise_vast};
 use crate::server::Body;
@@ -30,13 +31,12 @@ impl Adapter for VastTag {
                 "GDPR_CONSENT" => signals.map(|signals| signals.tcf.to_string()).unwrap_or_default(),
                 "US_PRIVACY" => signals.map(|signals| signals.us_privacy.to_string()).unwrap_or_default(),
                 "GPP" => signals.map(|signals| signals.gpp.to_string()).unwrap_or_default(),
-                "LMT" => flag(Some(!call.may_identify())),
+                "LMT" => flag(Some(!call.may_identify)),
                 _ => String::new(),
             })
         });
         let mut outgoing = Outgoing::new(Method::GET, Body(Vec::new()));
-        outgoing.path =
-            url::Url::parse(&url).ok().map(|url| url[url::Position::BeforePath..url::Position::AfterQuery].into());
+        outgoing.path = url::Url::parse(&url).ok().map(|url| path_of(&url).into());
         outgoing.set("x-device-ip", address).set("x-device-user-agent", &*request.device.agent);
         outgoing
     }

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use url::{Position, Url};
+use url::Url;
 
-use super::{Failure, Origin, Outgoing, Pool, Reach, Received, Resolver};
+use super::{Failure, Origin, Outgoing, Pool, Reach, Received, Resolver, path_of};
 
 pub struct Endpoint {
     pool: Rc<Pool>,
@@ -16,10 +16,7 @@ impl Endpoint {
     pub fn new(url: &str, is_http2: bool, resolver: Resolver) -> Endpoint {
         let url = Url::parse(url).ok();
         let pool = Pool::new(url.as_ref().and_then(Origin::of).unwrap_or_default(), Reach::Any, is_http2, resolver);
-        Endpoint {
-            pool,
-            path: url.map(|url| url[Position::BeforePath..Position::AfterQuery].into()).unwrap_or_default(),
-        }
+        Endpoint { pool, path: url.map(|url| path_of(&url).into()).unwrap_or_default() }
     }
 
     /// It is sent at most once, and perhaps before the future is first polled.

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use url::{Position, Url};
+use url::Url;
 
-use super::{Failure, Origin, Outgoing, Pool, Reach, Received, Resolver};
+use super::{Failure, Origin, Outgoing, Pool, Reach, Received, Resolver, path_of};
 use crate::runtime;
 use crate::server::Body;
 
@@ -38,11 +38,7 @@ impl Fetcher {
                 let sent = {
                     let mut outgoing = Outgoing::new(Method::GET, Body(Vec::new()));
                     let pool = self.pool(Origin::of(&url).ok_or(Failure::Forbidden)?, own);
-                    pool.send(
-                        &url[Position::BeforePath..Position::AfterQuery],
-                        outgoing.set("user-agent", "adshard"),
-                        max_bytes,
-                    )
+                    pool.send(path_of(&url), outgoing.set("user-agent", "adshard"), max_bytes)
                 };
                 let reply = sent.await?;
                 match Some(&reply.location)

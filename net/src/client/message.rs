@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use http::{Method, StatusCode};
 use smallvec::SmallVec;
+use url::{Position, Url};
 
 use crate::server::Body;
 
@@ -57,4 +58,9 @@ pub enum Failure {
 #[cold]
 pub(super) fn broken(error: impl std::fmt::Display) -> Failure {
     Failure::Connection(error.to_string())
+}
+
+/// With its query, as a request names it.
+pub(crate) fn path_of(url: &Url) -> &str {
+    &url[Position::BeforePath..Position::AfterQuery]
 }

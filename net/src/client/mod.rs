@@ -13,6 +13,7 @@ mod single;
 pub use endpoint::Endpoint;
 pub use fetch::Fetcher;
 use message::broken;
+pub(crate) use message::path_of;
 pub use message::{Failure, Outgoing, Received};
 use pool::Pool;
 pub(crate) use reach::is_public;

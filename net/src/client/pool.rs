@@ -95,7 +95,7 @@ impl Pool {
 
     async fn send_shared(&self, request: http2::Encoded, max_bytes: usize) -> Result<Received, Failure> {
         let shared = self.shared.as_ref().ok_or_else(|| broken("it does not use HTTP/2"))?;
-        http2::send(shared.sender(async { Box::pin(self.connect()).await }).await?, request, max_bytes).await
+        http2::send(shared.sender(self.connect()).await?, request, max_bytes).await
     }
 
     async fn connect(&self) -> Result<Box<dyn Stream>, Failure> {

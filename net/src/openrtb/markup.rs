@@ -75,9 +75,7 @@ fn native(markup: &str) -> Result<Content<'static>, String> {
     let (mut json, mut content) = (JsonReader::new(markup), Content::default());
     let owned = |json: &mut JsonReader<'_>, wanted: &str| {
         let mut found = String::new();
-        json.object(
-            |json, key| if key == wanted { json.text().map(|text| found = text.trim().into()) } else { json.skip() },
-        )?;
+        json.member(wanted, |json| json.text().map(|text| found = text.trim().into()))?;
         Parsed::Ok(Cow::from(found))
     };
     let read = json.object(|json, key| match &*key {

@@ -14,7 +14,6 @@ pub use response::{Store, document};
 use crate::ads::{BadRequest, person};
 
 pub const PATH: &str = "/vast";
-const POD_ADS: u32 = 20;
 
 /// A parameter that is none of ours is an attribute, if the catalog has that.
 pub fn read_request<'a>(
@@ -67,7 +66,7 @@ pub fn read_request<'a>(
     if slot.is_empty() {
         return Err(BadRequest::Shape("`slot` is missing; ask for /vast?slot=…"));
     }
-    request.slots.push(SlotRequest { id: slot, count: count.or(imp.pod_seconds.map(|_| POD_ADS)).unwrap_or(1) });
+    request.slots.push(SlotRequest { id: slot, count: count.or(imp.pod_ads()).unwrap_or(1) });
     imp.is_closed = imp.pod_seconds == Some(0);
     context.imps.push(imp);
     request.context = Some(context);

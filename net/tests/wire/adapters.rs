@@ -45,6 +45,7 @@ fn run(folder: &Path) -> Value {
         dsp,
         invitations,
         user: None,
+        may_identify: request.may_identify_to(dsp),
         buyer_id: "",
         tmax: 100,
         is_test: false,

@@ -70,7 +70,7 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) fn new(dsp: &ArchivedDsp, resolver: Resolver, started: Instant) -> Rc<Line> {
+    pub(super) fn new(dsp: &ArchivedDsp, resolver: Resolver) -> Rc<Line> {
         let endpoint = Endpoint::new(&dsp.wire.endpoint, dsp.wire.is_http2, resolver);
         Rc::new(Line {
             key: (dsp.id.to_string(), dsp.wire.endpoint.to_string(), dsp.wire.is_http2),
@@ -80,7 +80,7 @@ impl Line {
             gate: RefCell::default(),
             is_warming: Cell::new(false),
             is_unreachable: Cell::new(false),
-            started,
+            started: Instant::now(),
         })
     }
 
@@ -91,6 +91,11 @@ impl Line {
     /// `None` if it has all the calls under way that it may.
     pub(super) fn gate(&self, dsp: &ArchivedDsp) -> Option<RefMut<'_, Gate>> {
         (self.endpoint.in_flight() < dsp.wire.max_in_flight.to_native() as usize).then(|| self.gate.borrow_mut())
+    }
+
+    /// As its gate tells the time.
+    pub(super) fn clock(&self, at: Instant) -> f64 {
+        (at - self.started).as_secs_f64()
     }
 
     pub(super) fn keep_warm(self: &Rc<Self>, dsp: &ArchivedDsp) {
@@ -151,7 +156,7 @@ impl Line {
     }
 
     fn count(&self, dsp: &ArchivedDsp, has_failed: bool) {
-        if self.gate.borrow_mut().record(dsp, has_failed, self.started.elapsed().as_secs_f64()) {
+        if self.gate.borrow_mut().record(dsp, has_failed, self.clock(Instant::now())) {
             tracing::warn!("DSP `{}` fails too often, and gets no calls for {} s", dsp.id, dsp.breaker.open_seconds);
         }
     }

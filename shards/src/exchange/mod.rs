@@ -39,7 +39,6 @@ pub(crate) struct Exchange {
     fetcher: Rc<Fetcher>,
     directory: Directory,
     pub courier: Rc<Courier>,
-    started: Instant,
 }
 
 impl Exchange {
@@ -47,14 +46,7 @@ impl Exchange {
     pub(crate) fn open(state: Rc<RefCell<State>>, Services { resolver, directory }: Services) -> Rc<Exchange> {
         let fetcher = Rc::new(Fetcher::new(resolver));
         let courier = Courier::new(state.clone(), fetcher.clone());
-        let exchange = Rc::new(Exchange {
-            state,
-            lines: Default::default(),
-            fetcher,
-            directory,
-            courier,
-            started: Instant::now(),
-        });
+        let exchange = Rc::new(Exchange { state, lines: Default::default(), fetcher, directory, courier });
         exchange.follow_catalog();
         let tended = exchange.clone();
         drop(runtime::spawn(async move {
@@ -73,7 +65,7 @@ impl Exchange {
             old.iter()
                 .find(|line| line.is_for(dsp))
                 .cloned()
-                .unwrap_or_else(|| Line::new(dsp, self.fetcher.resolver.clone(), self.started))
+                .unwrap_or_else(|| Line::new(dsp, self.fetcher.resolver.clone()))
         });
         self.lines.replace(lines.collect());
         self.tend();
@@ -142,16 +134,16 @@ impl Exchange {
     fn call(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> (Solicited, Rc<Replies>) {
         let (state, began, now) = (&mut *self.state.borrow_mut(), Instant::now(), now());
         let (mut solicited, replies, mut nth) = (state.invite(asking, now), Rc::<Replies>::default(), 0);
-        let common = Common::default();
+        let (common, moment) = (Common::default(), live.snapshot.calendar().moment(now));
         while let Some(position) = solicited.calls.get(nth).map(|call| call.dsp) {
-            let (line, clock) = (&lines[position], (began - self.started).as_secs_f64());
+            let line = &lines[position];
             let mut gate = line.gate(&live.snapshot.root().exchange.dsps[position]);
             let at = nth;
             let send = |outgoing: &Outgoing<'_>, wait| {
                 line.call((live.clone(), position), outgoing, (began, wait), (&replies, at));
                 nth += 1;
             };
-            state.call((asking, &common), (&mut solicited, at), gate.as_deref_mut(), (now, clock), send);
+            state.call((asking, &common), (&mut solicited, at), gate.as_deref_mut(), (moment, line.clock(began)), send);
         }
         (solicited, replies)
     }

@@ -75,7 +75,7 @@ impl State {
         );
         let body = ads::write_response(id.to_be_bytes(), &request, &settled.decision, |nth, served, out| {
             if let Served::Campaign(ad) = served {
-                ads::write_urls(out, |out, kind| self.write_campaign_url(&settled, (nth, ad), kind, out));
+                ads::write_urls(out, self.campaign_urls(&settled, nth, ad));
             }
         });
         Ok(Answer::Now(Reply::Json(StatusCode::OK, body)))

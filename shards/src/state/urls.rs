@@ -50,35 +50,35 @@ struct Terms<'a> {
 }
 
 impl State {
-    /// The ad is the decision's `nth`.
+    /// What appends the URL of each of its events. The ad is the decision's `nth`.
     #[inline]
-    pub(super) fn write_campaign_url(
+    pub(super) fn campaign_urls(
         &mut self,
         settled: &Settled<'_>,
-        (nth, ad): (usize, &Ad<'_>),
-        kind: EventKind,
-        out: &mut Vec<u8>,
-    ) {
+        nth: usize,
+        ad: &Ad<'_>,
+    ) -> impl FnMut(&mut Vec<u8>, EventKind) {
         ad.place.labels(settled.root, self.tally.cohorts.packed(settled.cohort), &mut self.labels);
-        let terms = Terms {
-            caps: &ad.caps_on(kind),
-            limits: &ad.limits_on(kind),
-            price: ad.price_of(kind),
-            window_seconds: ad.campaign.window_seconds[kind as usize].to_native(),
-            redirect: if kind == EventKind::Click { &ad.creative.redirect } else { "" },
-        };
-        self.write_url(settled, nth, kind, terms, out);
+        move |out, kind| {
+            let terms = Terms {
+                caps: &ad.caps_on(kind),
+                limits: &ad.limits_on(kind),
+                price: ad.price_of(kind),
+                window_seconds: ad.campaign.window_seconds[kind as usize].to_native(),
+                redirect: if kind == EventKind::Click { &ad.creative.redirect } else { "" },
+            };
+            self.write_url(settled, nth, kind, terms, out);
+        }
     }
 
-    /// `redirect` is the impression's billing notice, or the click's landing page.
-    pub(super) fn write_bid_url(
+    /// Likewise. `redirects` are the impression's billing notice, and the click's landing page.
+    pub(super) fn bid_urls(
         &mut self,
         settled: &Settled<'_>,
         (nth, winner): (usize, &Winner),
         auction: &Auction<'_>,
-        (kind, redirect): (EventKind, &str),
-        out: &mut Vec<u8>,
-    ) {
+        redirects: [&str; 2],
+    ) -> impl FnMut(&mut Vec<u8>, EventKind) {
         let (root, candidate) = (settled.root, &auction.candidates[winner.candidate]);
         let invitation = &auction.invitations[candidate.invitation];
         PackedLabels::of_bid(
@@ -86,23 +86,25 @@ impl State {
             self.tally.cohorts.packed(settled.cohort),
             &mut self.labels,
         );
-        let caps = root.slots[winner.slot as usize].caps().iter().chain(candidate.caps());
-        let price = match (kind, root.exchange.dsps[invitation.dsp].click_rate.is_some()) {
-            (EventKind::Impression, false) => candidate.paid().nanos() / 1000,
-            (EventKind::Click, true) => candidate.paid().nanos(),
-            _ => 0,
-        };
-        let terms = Terms {
-            caps: &Vec::from_iter(caps.filter(|cap| cap.kind() == kind).copied()),
-            limits: candidate
-                .deal
-                .filter(|_| kind == EventKind::Impression)
-                .map_or(&[], |deal| root.exchange.deals[deal].limits()),
-            price: price as u64,
-            window_seconds: 0,
-            redirect,
-        };
-        self.write_url(settled, nth, kind, terms, out);
+        move |out, kind| {
+            let caps = root.slots[winner.slot as usize].caps().iter().chain(candidate.caps());
+            let price = match (kind, root.exchange.dsps[invitation.dsp].click_rate.is_some()) {
+                (EventKind::Impression, false) => candidate.paid().nanos() / 1000,
+                (EventKind::Click, true) => candidate.paid().nanos(),
+                _ => 0,
+            };
+            let terms = Terms {
+                caps: &Vec::from_iter(caps.filter(|cap| cap.kind() == kind).copied()),
+                limits: candidate
+                    .deal
+                    .filter(|_| kind == EventKind::Impression)
+                    .map_or(&[], |deal| root.exchange.deals[deal].limits()),
+                price: price as u64,
+                window_seconds: 0,
+                redirect: redirects[kind as usize],
+            };
+            self.write_url(settled, nth, kind, terms, out);
+        }
     }
 
     /// With the labels that were packed last.

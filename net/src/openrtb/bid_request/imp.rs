@@ -52,7 +52,7 @@ impl Call<'_, '_> {
         let count = self.count(invitation);
         json.section("ext", |json| {
             let passed_on =
-                given.into_iter().flat_map(|imp| &imp.ext).filter(|(key, _)| key != "data" || self.may_identify());
+                given.into_iter().flat_map(|imp| &imp.ext).filter(|(key, _)| key != "data" || self.may_identify);
             json.members(passed_on).number("count", (count > 1).then_some(count));
         });
     }

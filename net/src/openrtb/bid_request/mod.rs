@@ -28,6 +28,8 @@ pub struct Call<'c, 'r> {
     pub dsp: &'c ArchivedDsp,
     pub invitations: &'c [&'c Invitation],
     pub user: Option<UserKey>,
+    /// See [`AdRequest::may_identify_to`].
+    pub may_identify: bool,
     /// What the DSP knows the user by, as we have stored it.
     pub buyer_id: &'c str,
     pub tmax: u32,
@@ -63,7 +65,7 @@ impl Call<'_, '_> {
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        let (none, may_identify) = (Context::default(), self.may_identify());
+        let none = Context::default();
         let (context, signals) = (self.context().unwrap_or(&none), self.request.privacy.as_deref());
         Json(out).object("", |json| {
             json.text("id", self.auction).list(
@@ -73,14 +75,14 @@ impl Call<'_, '_> {
                     json.object("", |json| self.imp(json, invitation, number));
                 },
             );
-            self.property(json, context, may_identify);
-            let device = self.common.0[usize::from(may_identify)].get_or_init(|| {
+            self.property(json, context);
+            let device = self.common.0[usize::from(self.may_identify)].get_or_init(|| {
                 let mut device = Vec::with_capacity(512);
-                Json(&mut device).section("device", |json| self.device(json, context, signals, may_identify));
+                Json(&mut device).section("device", |json| self.device(json, context, signals));
                 device
             });
             (!device.is_empty()).then(|| json.key("").0.extend_from_slice(device));
-            json.section("user", |json| self.user(json, context, signals, may_identify));
+            json.section("user", |json| self.user(json, context, signals));
             json.positive("test", self.is_test)
                 .number("at", 1 + u32::from(self.dsp.is_second_price))
                 .number("tmax", self.tmax);

@@ -18,15 +18,10 @@ pub(crate) const NETWORKS: [(&str, u32); 6] =
     [("ethernet", 1), ("wifi", 2), ("2g", 4), ("3g", 5), ("4g", 6), ("5g", 7)];
 
 impl Call<'_, '_> {
-    pub(crate) fn may_identify(&self) -> bool {
-        !self.request.visitor.is_refused
-            && self.request.privacy.as_ref().is_none_or(|signals| signals.allow_vendor(self.dsp.vendor()))
-    }
-
     /// Without consent, only their networks. A private one that the caller did not state is only its own server's.
     pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         let (is_stated, is_whole) =
-            (self.request.device.addresses.iter().any(|text| !text.is_empty()), self.may_identify());
+            (self.request.device.addresses.iter().any(|text| !text.is_empty()), self.may_identify);
         let known = self
             .request
             .visitor
@@ -51,13 +46,13 @@ impl Call<'_, '_> {
                 .bytes()
                 .enumerate()
                 .all(|(at, byte)| if [8, 13, 18, 23].contains(&at) { byte == b'-' } else { byte.is_ascii_hexdigit() });
-        if is_uuid && self.user.is_some() && self.may_identify() { id } else { "" }
+        if is_uuid && self.user.is_some() && self.may_identify { id } else { "" }
     }
 
     /// A caller's `ext` may have first-party data about the user.
-    pub(super) fn property(&self, json: &mut Json<'_>, context: &Context<'_>, may_identify: bool) {
+    pub(super) fn property(&self, json: &mut Json<'_>, context: &Context<'_>) {
         match (context.property, self.root.exchange.property.as_ref()) {
-            (Some((key, whole)), _) if may_identify => _ = json.raw(key, whole),
+            (Some((key, whole)), _) if self.may_identify => _ = json.raw(key, whole),
             (Some((key, whole)), _) => {
                 let mut members = Vec::new();
                 let _was_read_before = JsonReader::new(whole).object(|json, key| json.keep(key, &mut members));
@@ -68,13 +63,7 @@ impl Call<'_, '_> {
         }
     }
 
-    pub(super) fn device(
-        &self,
-        json: &mut Json<'_>,
-        context: &Context<'_>,
-        signals: Option<&Signals<'_>>,
-        may_identify: bool,
-    ) {
+    pub(super) fn device(&self, json: &mut Json<'_>, context: &Context<'_>, signals: Option<&Signals<'_>>) {
         let is_stated = |key: &str| context.device.iter().chain(&context.geo).any(|member| member.0 == key);
         let value =
             |key, attribute| if is_stated(key) { "" } else { self.request.value_of(attribute).unwrap_or_default() };
@@ -94,36 +83,30 @@ impl Call<'_, '_> {
         }
         json.section("geo", |json| {
             let coarse = context.geo.iter().filter(|(key, _)| {
-                may_identify || matches!(&**key, "country" | "region" | "city" | "metro" | "utcoffset")
+                self.may_identify || matches!(&**key, "country" | "region" | "city" | "metro" | "utcoffset")
             });
             json.members(coarse);
             let country = isocountry::CountryCode::for_alpha2_caseless(value("country", "country"));
             json.text("country", country.map_or("", |country| country.alpha3()))
                 .text("region", value("region", "region"))
                 .text("city", value("city", "city"));
-            if let Some(position) = self.request.device.position.filter(|_| may_identify && !is_stated("lat")) {
+            if let Some(position) = self.request.device.position.filter(|_| self.may_identify && !is_stated("lat")) {
                 json.raw("lat", &position.latitude.to_string()).raw("lon", &position.longitude.to_string());
             }
         });
         json.positive("lmt", signals.is_some_and(|signals| signals.limits_tracking));
-        may_identify.then(|| json.members(&context.personal_device));
+        self.may_identify.then(|| json.members(&context.personal_device));
         json.text("ifa", if context.id.is_empty() { self.advertising_id() } else { "" });
     }
 
-    pub(super) fn user(
-        &self,
-        json: &mut Json<'_>,
-        context: &Context<'_>,
-        signals: Option<&Signals<'_>>,
-        may_identify: bool,
-    ) {
+    pub(super) fn user(&self, json: &mut Json<'_>, context: &Context<'_>, signals: Option<&Signals<'_>>) {
         let own = |pairs: &'_ [(std::borrow::Cow<'_, str>, std::borrow::Cow<'_, str>)]| {
             pairs
                 .iter()
-                .find(|(dsp, _)| may_identify && dsp.eq_ignore_ascii_case(&self.dsp.id))
+                .find(|(dsp, _)| self.may_identify && dsp.eq_ignore_ascii_case(&self.dsp.id))
                 .map(|(_, value)| value.to_string())
         };
-        if may_identify {
+        if self.may_identify {
             self.user.map(|key| {
                 json.text(
                     "id",
@@ -157,7 +140,7 @@ impl Call<'_, '_> {
         let token = |json: &mut Json<'_>| _ = json.text("buyer_token", &own(&context.buyer_tokens).unwrap_or_default());
         self.newer(json, token, |json| {
             json.text("consent", signals.map_or("", |signals| &signals.tcf))
-                .raw("eids", context.eids.filter(|_| may_identify).unwrap_or_default());
+                .raw("eids", context.eids.filter(|_| self.may_identify).unwrap_or_default());
         });
     }
 }

@@ -25,7 +25,6 @@ const PASSED_ON: &[&str] = &[
     "metric",
 ];
 const MAX_LISTED: usize = 256;
-const POD_ADS: u32 = 20;
 /// A caller takes no bid of 0.
 const LEAST_FLOOR: Money = Money::from_nanos(1000);
 
@@ -55,22 +54,12 @@ pub(super) fn read<'a>(
         "tagid" => json.text().map(|name| names[0] = name),
         "bidfloor" => json.text().map(|text| floor = text),
         "bidfloorcur" => json.text().map(|code| currency = code),
-        "pmp" => json.object(|json, key| {
-            if key == "private_auction" {
-                json.is_set().map(|is_set| read.imp.is_closed |= is_set)
-            } else {
-                json.skip()
-            }
-        }),
+        "pmp" => json.member("private_auction", |json| json.is_set().map(|is_set| read.imp.is_closed |= is_set)),
         "ext" => json.object(|json, key| match &*key {
             "prebid" => {
                 read.is_prebid = true;
                 json.object(|json, key| match &*key {
-                    "storedrequest" => {
-                        json.object(
-                            |json, key| if key == "id" { json.text().map(|name| names[1] = name) } else { json.skip() },
-                        )
-                    }
+                    "storedrequest" => json.member("id", |json| json.text().map(|name| names[1] = name)),
                     "bidder" => {
                         json.object(|json, bidder| parameters(json, &mut names[2]).map(|()| read.bidders.push(bidder)))
                     }
@@ -131,7 +120,7 @@ pub(super) fn read<'a>(
 }
 
 fn parameters<'a>(json: &mut JsonReader<'a>, slot: &mut Cow<'a, str>) -> Parsed {
-    json.object(|json, key| if key == "slot" { json.text().map(|name| *slot = name) } else { json.skip() })
+    json.member("slot", |json| json.text().map(|name| *slot = name))
 }
 
 /// If its request cannot be read, the imp takes no native ad.
@@ -182,6 +171,6 @@ fn format<'a>(json: &mut JsonReader<'a>, format: Format, Read { imp, slot, .. }:
         }
     }
     imp.sizes.extend((!own_size.contains(&0)).then_some(own_size));
-    slot.count = most_ads.or(imp.pod_seconds.map(|_| POD_ADS)).unwrap_or(slot.count);
+    slot.count = most_ads.or(imp.pod_ads()).unwrap_or(slot.count);
     Ok(members)
 }

@@ -57,9 +57,7 @@ pub fn assets(request: &str) -> Option<Vec<Asset>> {
             _ => json.skip(),
         })
     };
-    json.object(|json, key| if key == "assets" { json.each(&mut read) } else { json.skip() })
-        .and_then(|()| json.finish())
-        .ok()?;
+    json.member("assets", |json| json.each(&mut read)).and_then(|()| json.finish()).ok()?;
     (!assets.is_empty()).then_some(assets)
 }
 

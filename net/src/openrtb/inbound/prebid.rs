@@ -41,9 +41,7 @@ pub(super) fn read(json: &mut JsonReader<'_>, options: &mut Options) -> Parsed {
                 (options.caches_bids || key == "bids", options.caches_vast || key == "vastxml");
             json.skip()
         }),
-        "targeting" => {
-            json.object(|json, key| if key == "pricegranularity" { granularity(json, options) } else { json.skip() })
-        }
+        "targeting" => json.member("pricegranularity", |json| granularity(json, options)),
         _ => json.skip(),
     })
 }

@@ -121,7 +121,7 @@ impl<'a> Reading<'_, 'a> {
             "source" => json.object(|json, key| match &*key {
                 "tid" => json.text().map(|id| context.transaction = id),
                 "schain" => chain(json, context),
-                "ext" => json.object(|json, key| if key == "schain" { chain(json, context) } else { json.skip() }),
+                "ext" => json.member("schain", |json| chain(json, context)),
                 _ => json.skip(),
             }),
             "ext" => json.object(|json, key| match &*key {
@@ -191,11 +191,7 @@ impl<'a> Reading<'_, 'a> {
                     let (mut source, mut id) = (Cow::from(""), Cow::from(""));
                     json.object(|json, key| match &*key {
                         "source" => json.text().map(|text| source = text),
-                        "uids" => json.each(|json| {
-                            json.object(
-                                |json, key| if key == "id" { json.text().map(|text| id = text) } else { json.skip() },
-                            )
-                        }),
+                        "uids" => json.each(|json| json.member("id", |json| json.text().map(|text| id = text))),
                         _ => json.skip(),
                     })?;
                     (source == "pubcid.org").then(|| self.ids[3] = id);
@@ -205,9 +201,7 @@ impl<'a> Reading<'_, 'a> {
                 Ok(())
             }
             "data" if is_ext => attributes(json, self.request),
-            "prebid" => json.object(|json, key| {
-                if key == "buyeruids" { person::by_dsp(json, &mut self.context.buyer_ids) } else { json.skip() }
-            }),
+            "prebid" => json.member("buyeruids", |json| person::by_dsp(json, &mut self.context.buyer_ids)),
             "buyer_tokens" => person::by_dsp(json, &mut self.context.buyer_tokens),
             "yob" | "gender" | "keywords" | "kwarray" | "data" if !is_ext => json.keep(key, &mut self.context.user),
             _ => json.skip(),
@@ -248,12 +242,8 @@ pub(crate) fn property<'a>(
         "bundle" => json.text().map(|bundle| names[0] = bundle),
         "domain" => json.text().map(|domain| names[1] = domain),
         "page" => json.text().map(|page| names[2] = page),
-        "publisher" => {
-            json.object(
-                |json, key| if key == "domain" { json.text().map(|domain| names[3] = domain) } else { json.skip() },
-            )
-        }
-        "ext" => json.object(|json, key| if key == "data" { attributes(json, request) } else { json.skip() }),
+        "publisher" => json.member("domain", |json| json.text().map(|domain| names[3] = domain)),
+        "ext" => json.member("data", |json| attributes(json, request)),
         _ => json.skip(),
     })?;
     let kind = ["site", "app", "dooh"].into_iter().find(|&kind| kind == key && json.since(start).starts_with('{'));

@@ -12,7 +12,7 @@ use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
-use adshard_engine::time::Second;
+use adshard_engine::time::{Moment, Second};
 use adshard_net::adapter;
 use adshard_net::client::Outgoing;
 use adshard_net::openrtb::{self, Call, Common};
@@ -43,12 +43,8 @@ pub(crate) struct Called {
 }
 
 impl Solicited {
-    /// With every bid judged. Call it once.
-    pub fn auction<'a>(&'a mut self, snapshot: &Snapshot, request: &AdRequest<'_>, ledger: &'a Ledger) -> Auction<'a> {
-        self.open(snapshot, request, ledger).0
-    }
-
-    pub(crate) fn open<'a>(
+    /// The auction with every bid judged, and what is left of this. Call it once.
+    pub fn open<'a>(
         &'a mut self,
         snapshot: &Snapshot,
         request: &AdRequest<'_>,
@@ -114,11 +110,11 @@ impl State {
         (asking, common): (Asking<'_, '_>, &Common),
         (solicited, nth): (&mut Solicited, usize),
         gate: Option<&mut Gate>,
-        (now, clock): (Second, f64),
+        (at, clock): (Moment, f64),
         send: impl FnOnce(&Outgoing<'_>, Duration),
     ) {
         let (Asking { live, request, user, traffic, .. }, call) = (asking, &solicited.calls[nth]);
-        let (root, at) = (live.snapshot.root(), live.snapshot.calendar().moment(now));
+        let root = live.snapshot.root();
         let dsp = &root.exchange.dsps[call.dsp];
         let outcome = gate
             .map_or(Err(Reason::TooManyCalls), |gate| gate.admit(dsp, &mut self.wallet, (at, clock), &mut self.rng));
@@ -142,7 +138,8 @@ impl State {
             dsp,
             invitations: &invitations,
             user: user.map(|user| user.key),
-            buyer_id: self.buyer_id(user, dsp, now),
+            may_identify: request.may_identify_to(dsp),
+            buyer_id: self.buyer_id(user, dsp, at.second),
             tmax: passed_on(wait),
             is_test: traffic == Traffic::Test,
             common,

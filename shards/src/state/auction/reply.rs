@@ -36,10 +36,13 @@ impl<'a> Outcome<'a, '_> {
     }
 }
 
-fn text(write: impl FnOnce(&mut Vec<u8>)) -> String {
-    let mut bytes = Vec::with_capacity(384);
-    write(&mut bytes);
-    String::from_utf8(bytes).unwrap_or_default()
+/// The impression's and the click's.
+fn texts(mut write_url: impl FnMut(&mut Vec<u8>, EventKind)) -> [String; 2] {
+    EventKind::ALL.map(|kind| {
+        let mut bytes = Vec::with_capacity(384);
+        write_url(&mut bytes, kind);
+        String::from_utf8(bytes).unwrap_or_default()
+    })
 }
 
 impl State {
@@ -83,9 +86,7 @@ impl State {
         let (settled, decision) = (outcome.settled, &outcome.settled.decision);
         let Some(context) = request.context.as_deref().filter(|_| !matches!(shape, Shape::Ads)) else {
             let body = ads::write_response(id.to_be_bytes(), request, decision, |nth, served, out| match served {
-                Served::Campaign(ad) => {
-                    ads::write_urls(out, |out, kind| self.write_campaign_url(settled, (nth, ad), kind, out))
-                }
+                Served::Campaign(ad) => ads::write_urls(out, self.campaign_urls(settled, nth, ad)),
                 Served::Bid(winner) => self.place_bid(outcome, nth, winner).write(out),
             });
             return Reply::Json(StatusCode::OK, body);
@@ -114,8 +115,7 @@ impl State {
     }
 
     fn place_ad(&mut self, settled: &Settled<'_>, nth: usize, ad: &Ad<'_>, format: Option<Format>) -> Placed<'static> {
-        let [impression_url, click_url] =
-            EventKind::ALL.map(|kind| text(|out| self.write_campaign_url(settled, (nth, ad), kind, out)));
+        let [impression_url, click_url] = texts(self.campaign_urls(settled, nth, ad));
         let (worth, source) =
             (ad.campaign.effective_cpm.get(), Source::Campaign(Creative::of_rendered(&ad.creative.rendered)));
         Placed { requested: ad.requested, format: format.unwrap_or_default(), worth, impression_url, click_url, source }
@@ -133,8 +133,7 @@ impl State {
         };
         // In OpenRTB and VAST our URL is a tracker beside the bid's own link, and must not visit that again.
         let redirect = placed::redirect(if outcome.is_click_tracked { "" } else { &landing_url });
-        let [impression_url, click_url] = [(EventKind::Impression, &*notice), (EventKind::Click, &redirect)]
-            .map(|event| text(|out| self.write_bid_url(settled, (nth, winner), auction, event, out)));
+        let [impression_url, click_url] = texts(self.bid_urls(settled, (nth, winner), auction, [&notice, &redirect]));
         let source = Source::Bid { dsp: &macros.dsp.id, bid, markup, win_url, landing_url };
         Placed {
             requested: winner.requested,

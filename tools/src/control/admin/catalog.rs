@@ -79,7 +79,7 @@ pub(super) async fn explain(
             Sources { root: snapshot.root(), knowledge: &knowledge, salt: control.fleet.salt(), user, notes, now };
         Enricher::default().enrich(&mut request, sources);
         let standing = Standing { user: known.map(|known| known.record), ledger: &control.ledger, billing, now };
-        let mut auction = solicited.auction(&snapshot, &request, &control.ledger);
+        let (mut auction, _) = solicited.open(&snapshot, &request, &control.ledger);
         let explanation = decision::explain(
             &snapshot,
             &request,
