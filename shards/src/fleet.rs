@@ -259,19 +259,25 @@ impl Fleet {
 
     async fn ask<T>(&self, id: ShardId, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> Result<T, FleetError> {
         let (sender, answer) = oneshot::channel();
-        let exchange = async {
-            self.send(id, command(sender)).await;
-            answer.await.map_err(|_| FleetError::Stopped(id))
-        };
-        tokio::select! {
-            biased;
-            answer = exchange => answer,
-            stopped = self.ended(id) => Err(stopped),
-        }
+        answered(self.send(id, command(sender)), answer, self.ended(id)).await.ok_or(FleetError::Stopped(id))
     }
 
     async fn ask_all<T>(&self, command: impl Fn(oneshot::Sender<T>) -> Command) -> Result<Vec<T>, FleetError> {
         futures_util::future::try_join_all(self.ids().map(|id| self.ask(id, &command))).await
+    }
+}
+
+/// `None` if the shard ends without answering.
+async fn answered<T>(sent: impl Future, mut answer: oneshot::Receiver<T>, ended: impl Future) -> Option<T> {
+    let exchange = async {
+        sent.await;
+        (&mut answer).await.ok()
+    };
+    tokio::select! {
+        biased;
+        answer = exchange => answer,
+        // A shard that is told to stop answers and ends, perhaps between these two looks.
+        _ = ended => answer.try_recv().ok(),
     }
 }
 
@@ -285,4 +291,19 @@ fn best_driver(best: Driver) -> io::Result<Driver> {
         );
     }
     Ok(driver)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_that_comes_just_as_its_shard_ends_counts() {
+        let (sender, answer) = oneshot::channel();
+        assert_eq!(answered(async {}, answer, async { sender.send(7) }).now_or_never(), Some(Some(7)));
+        let (_silent, answer) = oneshot::channel::<u8>();
+        assert_eq!(answered(async {}, answer, async {}).now_or_never(), Some(None));
+    }
 }
