@@ -26,6 +26,9 @@ struct Cli {
     /// For the row `auction`: a folder with a built `prebid-server` and its `static` folder
     #[arg(long, value_name = "DIR")]
     prebid_server: Option<PathBuf>,
+    /// For the row `baseline`: another build of `adshard` to compare with
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
     #[command(subcommand)]
@@ -54,6 +57,10 @@ enum Row {
     Auction,
     AuctionVariants,
     Faults,
+    Pages,
+    Rules,
+    PageVariants,
+    Baseline,
     Scaling,
     Matching,
     Growth,
@@ -81,7 +88,7 @@ enum Child {
 }
 
 fn main() -> Result<()> {
-    let Cli { rows, prebid_server, settings, child } = Cli::parse();
+    let Cli { rows, prebid_server, baseline, settings, child } = Cli::parse();
     match child {
         Some(Child::ConstantServer { kind, port }) => return peers::floor::serve(kind, port),
         Some(Child::FillUsers { users }) => return rows::frequency::fill_users(users),
@@ -100,6 +107,13 @@ fn main() -> Result<()> {
             }
             Row::AuctionVariants => rows::auction::variants,
             Row::Faults => rows::auction::faults,
+            Row::Pages => rows::pages::pages,
+            Row::Rules => rows::pages::rules,
+            Row::PageVariants => rows::pages::variants,
+            Row::Baseline => {
+                rows::pages::baseline(settings, baseline.as_deref(), &mut results)?;
+                continue;
+            }
             Row::Scaling => rows::serving::scaling,
             Row::Matching => rows::matching::run,
             Row::Growth => rows::growth::run,

@@ -14,6 +14,7 @@ use crate::process::{Cpus, Process, output_of};
 
 pub(crate) struct Server {
     pub process: Process,
+    binary: PathBuf,
     cpus: Cpus,
     shards: usize,
     folder: TempDir,
@@ -30,8 +31,8 @@ pub(crate) enum Checkpoints {
     Usual,
 }
 
-fn launch(folder: &Path, cpus: Cpus, shards: usize, checkpoints: Checkpoints) -> Result<Process> {
-    let mut command = cpus.command(binary()?)?;
+fn launch(binary: &Path, folder: &Path, cpus: Cpus, shards: usize, checkpoints: Checkpoints) -> Result<Process> {
+    let mut command = cpus.command(binary)?;
     command.current_dir(folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
     command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
     command.args(["--user-memory", "4GiB"]);
@@ -43,10 +44,14 @@ fn launch(folder: &Path, cpus: Cpus, shards: usize, checkpoints: Checkpoints) ->
 
 impl Server {
     pub(crate) fn start(catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
+        Server::start_of(&binary()?, catalog, cpus, shards)
+    }
+
+    pub(crate) fn start_of(binary: &Path, catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("catalog.json"), catalog)?;
-        let process = launch(folder.path(), cpus, shards, Checkpoints::EverySegment)?;
-        let server = Server { process, cpus, shards, folder };
+        let process = launch(binary, folder.path(), cpus, shards, Checkpoints::EverySegment)?;
+        let server = Server { process, binary: binary.into(), cpus, shards, folder };
         ensure!(server.shards()?.iter().all(|shard| shard.io == "io_uring"), "the kernel refused the tuned ring");
         Ok(server)
     }
@@ -60,7 +65,7 @@ impl Server {
         self.process.kill();
         std::fs::remove_file(self.folder.path().join("server.json"))?;
         meanwhile(&DataFolder::at(self.folder.path()))?;
-        self.process = launch(self.folder.path(), self.cpus, self.shards, checkpoints)?;
+        self.process = launch(&self.binary, self.folder.path(), self.cpus, self.shards, checkpoints)?;
         Ok(())
     }
 
@@ -69,7 +74,7 @@ impl Server {
     }
 
     fn run(&self, arguments: &[&str]) -> Result<String> {
-        output_of(Cpus::Load.command(binary()?)?.current_dir(&self.folder).args(arguments).args(["--data", "."]))
+        output_of(Cpus::Load.command(&self.binary)?.current_dir(&self.folder).args(arguments).args(["--data", "."]))
     }
 
     /// Runs a command that prints JSON.

@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use adshard_engine::device::DeviceId;
 use adshard_engine::partition::PartitionTable;
+use adshard_net::{ads, protobuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
@@ -23,6 +24,7 @@ pub(crate) struct Wrk {
     /// Requests that are sent at once on each connection.
     pub depth: usize,
     bids: usize,
+    is_protobuf: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +61,16 @@ impl Wrk {
             let owned: Vec<_> = traffic.devices.iter().map(String::as_str).filter(is_owned).collect();
             std::fs::write(folder.path().join(format!("devices-{shard}")), owned.join("\n"))?;
         }
-        Ok(Wrk { folder, cpus, seconds, shards, connections: CONNECTIONS_PER_PORT, depth: 1, bids: 0 })
+        Ok(Wrk {
+            folder,
+            cpus,
+            seconds,
+            shards,
+            connections: CONNECTIONS_PER_PORT,
+            depth: 1,
+            bids: 0,
+            is_protobuf: false,
+        })
     }
 
     /// For GETs of the paths that are set before each round.
@@ -71,6 +82,19 @@ impl Wrk {
     /// The requests are then OpenRTB, and each reply must have this many bids.
     pub(crate) fn with_bids(self, bids: usize) -> Wrk {
         Wrk { bids, ..self }
+    }
+
+    /// The files are then in hex. A device and a body are each a message, and protobuf joins those.
+    pub(crate) fn in_protobuf(self, traffic: &Traffic) -> Result<Wrk> {
+        let encoded = |json: String| {
+            let bytes = protobuf::encode(ads::protobuf::REQUEST, json.as_bytes()).context("a request is JSON")?;
+            anyhow::Ok(String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))))
+        };
+        let bodies = traffic.bodies.iter().map(|body| encoded(format!("{{{body}")));
+        let devices = traffic.devices.iter().map(|id| encoded(format!(r#"{{"device": {{"id": "{id}"}}}}"#)));
+        std::fs::write(self.folder.path().join("bodies"), bodies.collect::<Result<Vec<_>>>()?.join("\n"))?;
+        std::fs::write(self.folder.path().join("devices-0"), devices.collect::<Result<Vec<_>>>()?.join("\n"))?;
+        Ok(Wrk { is_protobuf: true, ..self })
     }
 
     pub(crate) fn set_paths(&self, paths: &[String]) -> Result<()> {
@@ -87,6 +111,7 @@ impl Wrk {
             command.args(["--", "bodies", &format!("devices-{}", shard % self.shards)]);
             Ok(command
                 .args([rand::random::<u32>().to_string(), self.depth.to_string(), self.bids.to_string()])
+                .args(self.is_protobuf.then_some("protobuf"))
                 .spawn()?)
         };
         let runs: Vec<_> = ports.iter().enumerate().map(start).collect::<Result<_>>()?;

@@ -55,9 +55,13 @@ impl Counts {
         self.seen[ad.partition.index()].insert(ad, kind, expires)
     }
 
+    pub fn has_seen_impression(&self, ad: AdId) -> bool {
+        self.seen[ad.partition.index()].has_impression(ad)
+    }
+
     /// Counts an event against its caps, and keeps it for conversions. `None` if there was no room for either.
     pub fn confirm(&mut self, event: &Event<'_>, calendar: &Calendar) -> Option<Confirmation> {
-        self.notices.add(event);
+        self.notices.add(event.ad, event.notice, event.labels, event.at.second);
         let is_kept = self.attribution.touch(event);
         let Some(key) = event.user.filter(|_| !event.caps.is_empty()) else {
             return is_kept.then_some(Confirmation::WithinCaps);
@@ -102,6 +106,10 @@ impl Counts {
             }
             Entry::Tally { .. } | Entry::BudgetHold(_) | Entry::Notice { delivery: Delivery::Failed, .. } => {}
             Entry::Notice { ad, .. } => self.notices.remove(ad),
+            Entry::Reward { ad, at, labels, expires, notice } => {
+                self.see(ad, EventKind::Impression, expires);
+                self.notices.add(ad, notice, labels, at.second);
+            }
         }
     }
 

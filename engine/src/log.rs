@@ -115,7 +115,10 @@ impl<'a> LoggedDecision<'a> {
     }
 
     /// A request that resolves as the logged one did. It has no device ID.
-    pub fn request(&self) -> AdRequest<'a> {
+    pub fn request<'r>(&self) -> AdRequest<'r>
+    where
+        'a: 'r,
+    {
         let mut request = AdRequest::default();
         request.visitor.is_refused = self.is_refused;
         self.attributes.iter().for_each(|(name, values)| request.add(*name, values.iter().cloned()));

@@ -1,4 +1,4 @@
-//! What is set for one user at a time, on the user's own shard: tags, single memberships of lists, and buyer IDs.
+//! What is set for one user at a time, on the user's own shard: tags, memberships of lists, buyer IDs and hidden ads.
 
 use bytes::{Buf, BufMut};
 use hashbrown::HashMap;
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audience::Version;
 use crate::device::{User, UserKey};
+use crate::marks::Facet;
 use crate::partition::{PARTITIONS, Partition};
 use crate::time::Second;
 
@@ -31,6 +32,11 @@ pub enum Subject<'a> {
     BuyerId {
         dsp: &'a str,
         id: &'a str,
+    },
+    /// By the user's own feedback. Its name is as [`Facet::mark`] takes it.
+    Hidden {
+        facet: Facet,
+        name: &'a str,
     },
 }
 
@@ -62,6 +68,7 @@ impl<'a> Note<'a> {
             Subject::Tag { attribute, value, .. } => (0, attribute, value),
             Subject::Member { list, .. } => (1, list, ""),
             Subject::BuyerId { dsp, .. } => (2, dsp, ""),
+            Subject::Hidden { facet, name } => (3 + facet as u8, name, ""),
         }
     }
 }

@@ -84,6 +84,30 @@ pub enum Reason {
     SensitiveWord,
     /// Of a slot: the request's supply chain has a seller that the site's or app's ads.txt does not list.
     UnauthorisedSeller,
+    TrafficRule,
+    /// It fits none of the slot's styles that the client can show.
+    NoStyle,
+    /// By a page rule: an ad with the same advertiser, product or title is on the page, or a competitor's.
+    Duplicate,
+    Competitor,
+    /// It must have several slots at once, and cannot.
+    IncompleteRoadblock,
+    /// Its fixed position is taken, or was not asked for.
+    PositionTaken,
+    /// It is a fallback, and the slot has an ad.
+    NotNeeded,
+    /// It is in a rotation that is at another step for this user.
+    OutOfTurn,
+    /// The user has been through a rotation that then leaves its slot empty.
+    RotationEnded,
+    /// By the user's own feedback.
+    Hidden,
+    Draft,
+    /// The client can show only what it has preloaded.
+    NotCached,
+    /// By an outside check, or because that gave no answer.
+    Ineligible,
+    CheckFailed,
 }
 
 impl Reason {

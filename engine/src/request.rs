@@ -10,6 +10,8 @@ use crate::auction::{Context, Imp};
 use crate::device::DeviceId;
 use crate::exchange::ArchivedDsp;
 use crate::identity::Identity;
+use crate::marks::Mark;
+use crate::preview::Previewed;
 use crate::privacy::Signals;
 use crate::screen::Position;
 
@@ -25,6 +27,7 @@ pub struct AdRequest<'a> {
     pub values: SmallVec<[Cow<'a, str>; 48]>,
     pub slots: SmallVec<[SlotRequest<'a>; 4]>,
     pub context: Option<Box<Context<'a>>>,
+    pub wishes: Option<Box<Wishes<'a>>>,
     /// What was passed over, for the response's warnings.
     pub faults: Vec<&'static str>,
     /// Enriching fills this in.
@@ -40,6 +43,36 @@ pub struct Device<'a> {
     pub addresses: [Cow<'a, str>; 2],
     pub agent: Cow<'a, str>,
     pub position: Option<Position>,
+    /// Its width and its height.
+    pub screen: [u16; 2],
+}
+
+/// What few requests ask for. What is absent is empty.
+#[derive(Debug, Default)]
+pub struct Wishes<'a> {
+    /// A preview link's token.
+    pub preview: Cow<'a, str>,
+    pub is_preload: bool,
+    /// For each slot that can show only what the client has stored: its position, and the keys of those ads.
+    pub cached: Vec<(usize, Vec<Cow<'a, str>>)>,
+    /// Whom a reward is for, and what else its callback is to say.
+    pub reward: [Cow<'a, str>; 2],
+    /// The client cannot play VAST.
+    pub lacks_player: bool,
+}
+
+static NO_WISHES: Wishes<'_> = Wishes {
+    preview: Cow::Borrowed(""),
+    is_preload: false,
+    cached: Vec::new(),
+    reward: [Cow::Borrowed(""), Cow::Borrowed("")],
+    lacks_player: false,
+};
+
+impl<'a> Wishes<'a> {
+    pub fn cached_in(&self, requested: usize) -> Option<&[Cow<'a, str>]> {
+        self.cached.iter().find(|(slot, _)| *slot == requested).map(|(_, keys)| &keys[..])
+    }
 }
 
 /// What rules other than targeting need to know about a request.
@@ -47,6 +80,11 @@ pub struct Device<'a> {
 pub struct Visitor<'a> {
     /// Consent was refused, or is required and was not given.
     pub is_refused: bool,
+    /// It holds, bills and reports nothing. The caller may say so too.
+    pub is_test: bool,
+    pub previews: Vec<Previewed>,
+    /// What the user has asked not to see again.
+    pub(crate) hidden: Vec<Mark>,
     /// All its IDs, if it has several and there is consent to link them.
     pub identities: Vec<Identity>,
     /// Positions among the catalog's audiences: those that it is on, and by position those that are not loaded.
@@ -58,6 +96,13 @@ pub struct Visitor<'a> {
     pub(crate) channels: Vec<u128>,
     pub addresses: [Option<IpAddr>; 2],
     pub(crate) position: Option<Position>,
+}
+
+impl Visitor<'_> {
+    /// Whether it is unknown if the user is on one of these lists.
+    pub(crate) fn is_unsure_of(&self, lists: &[rkyv::rend::u32_le]) -> bool {
+        self.is_refused || lists.iter().any(|list| self.unavailable.get(list.to_native() as usize) == Some(&true))
+    }
 }
 
 #[derive(Debug)]
@@ -87,6 +132,11 @@ impl<'a> AdRequest<'a> {
     #[inline]
     pub fn values_of(&self, attribute: &RequestAttribute<'_>) -> &[Cow<'a, str>] {
         &self.values[attribute.values.clone().unwrap_or_default()]
+    }
+
+    #[inline]
+    pub fn wishes(&self) -> &Wishes<'a> {
+        self.wishes.as_deref().unwrap_or(&NO_WISHES)
     }
 
     /// What the caller says about the slot at this position.

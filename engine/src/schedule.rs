@@ -30,6 +30,21 @@ impl Schedule {
         });
     }
 
+    /// Whether some moment may be in both.
+    pub(crate) fn overlaps(&self, other: &Schedule) -> bool {
+        let meets = |part: &Range<u16>| other.dayparts.iter().any(|it| it.start < part.end && part.start < it.end);
+        self.start < other.end
+            && other.start < self.end
+            && (self.dayparts.is_empty() || other.dayparts.is_empty() || self.dayparts.iter().any(meets))
+    }
+
+    /// Whether every moment of the other is surely in it.
+    pub(crate) fn covers(&self, other: &Schedule) -> bool {
+        self.start <= other.start
+            && other.end <= self.end
+            && (self.dayparts.is_empty() || self.dayparts == other.dayparts)
+    }
+
     /// Whether a daypart falls in what is left of the flight.
     pub(crate) fn has_daypart_after(&self, now: Second, calendar: &Calendar) -> bool {
         let first = self.start.max(now);
@@ -61,6 +76,10 @@ impl ArchivedSchedule {
         } else {
             Err(Reason::OutsideDaypart)
         }
+    }
+
+    pub(crate) fn has_dayparts(&self) -> bool {
+        !self.dayparts.is_empty()
     }
 
     /// When in the week it serves: the first second of each stretch, and the one after its last.

@@ -21,8 +21,10 @@ pub struct Sent<'a> {
     /// Text, so that a name that we do not know loses only its own beacon.
     #[serde(borrow)]
     event: Cow<'a, str>,
-    #[serde(borrow)]
+    #[serde(borrow, default)]
     impression_url: Cow<'a, str>,
+    #[serde(borrow, default)]
+    slot: Cow<'a, str>,
 }
 
 #[derive(Default, Serialize)]
@@ -41,9 +43,14 @@ pub fn read(body: &[u8]) -> Result<Vec<Sent<'_>>, String> {
 }
 
 impl Sent<'_> {
+    /// The slot in which the client showed an ad of its own waterfall, if it says so.
+    pub fn fallback(&self) -> Option<&str> {
+        (self.event == "fallback").then_some(&self.slot)
+    }
+
     /// With its token.
     pub fn read(&self) -> Option<(Beacon, Partition, &str)> {
         let (path, query) = event_url::without_base(&self.impression_url)?.split_once('?')?;
-        Some((self.event.parse().ok()?, event_url::read_path(path)?.1, event_url::read_token(Some(query))))
+        Some((self.event.parse().ok()?, event_url::read_path(path)?.1, event_url::read_token(query)))
     }
 }

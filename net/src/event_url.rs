@@ -2,7 +2,7 @@
 //!
 //! The partition is in the clear, so that a load balancer or a shard can route the event without a key.
 
-use adshard_engine::event::{Beacon, EventKind};
+use adshard_engine::event::{Beacon, EventKind, Purpose};
 use adshard_engine::partition::Partition;
 
 const PREFIX: &str = "/v1/";
@@ -12,12 +12,35 @@ const PARAMETER: &str = "token=";
 pub enum Kind {
     Event(EventKind),
     Beacon(Beacon),
+    Feedback,
+    Reward,
 }
 
-/// Appends all of the URL but its token.
-pub fn write_up_to_token(out: &mut Vec<u8>, base: &str, kind: EventKind, partition: Partition) {
-    let mut digits = itoa::Buffer::new();
-    for part in [base, PREFIX, kind.name(), "/", digits.format(partition.number()), "?", PARAMETER] {
+const NAMED: [(&str, Kind); 4] = [
+    ("impression", Kind::Event(EventKind::Impression)),
+    ("click", Kind::Event(EventKind::Click)),
+    ("feedback", Kind::Feedback),
+    ("reward", Kind::Reward),
+];
+
+impl Kind {
+    /// That of its token. A beacon has its impression's.
+    #[inline]
+    pub fn purpose(self, partition: Partition) -> Purpose {
+        match self {
+            Kind::Event(kind) => Purpose::Event(kind, partition),
+            Kind::Beacon(_) => Purpose::Event(EventKind::Impression, partition),
+            Kind::Feedback => Purpose::Feedback(partition),
+            Kind::Reward => Purpose::Reward(partition),
+        }
+    }
+}
+
+/// Appends all of the URL but its token. A beacon's is made from its impression's.
+#[inline]
+pub fn write_up_to_token(out: &mut Vec<u8>, base: &str, kind: Kind, partition: Partition) {
+    let (name, mut digits) = (NAMED.iter().find(|named| named.1 == kind).unwrap_or(&NAMED[0]).0, itoa::Buffer::new());
+    for part in [base, PREFIX, name, "/", digits.format(partition.number()), "?", PARAMETER] {
         out.extend_from_slice(part.as_bytes());
     }
 }
@@ -25,15 +48,20 @@ pub fn write_up_to_token(out: &mut Vec<u8>, base: &str, kind: EventKind, partiti
 /// What the path of an event URL names.
 pub fn read_path(path: &str) -> Option<(Kind, Partition)> {
     let (name, number) = path.strip_prefix(PREFIX)?.split_once('/')?;
-    let event = EventKind::ALL.into_iter().find(|kind| kind.name() == name);
-    let kind = event.map(Kind::Event).or_else(|| name.parse().ok().map(Kind::Beacon))?;
+    let named = NAMED.iter().find(|(known, _)| *known == name).map(|&(_, kind)| kind);
+    let kind = named.or_else(|| name.parse().ok().map(Kind::Beacon))?;
     Some((kind, Partition::new(number.parse().ok()?)?))
 }
 
-/// Empty if there is none. Other parameters are ignored, also ones that a script joined on with a second `?`.
-pub fn read_token(query: Option<&str>) -> &str {
-    let mut parameters = query.unwrap_or_default().split(['&', '?']);
-    parameters.find_map(|parameter| parameter.strip_prefix(PARAMETER)).unwrap_or_default()
+/// The value after `start`, which ends in `=`. A script may have joined parameters on with a second `?`.
+#[inline]
+pub fn parameter<'q>(query: &'q str, start: &str) -> Option<&'q str> {
+    query.split(['&', '?']).find_map(|parameter| parameter.strip_prefix(start))
+}
+
+/// Empty if there is none.
+pub fn read_token(query: &str) -> &str {
+    parameter(query, PARAMETER).unwrap_or_default()
 }
 
 /// An event URL's path and query, whatever its base.

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use adshard_engine::auction::{Bid, Format};
-use adshard_engine::catalog::Video;
+use adshard_engine::creative::{Content, Trackers};
+use adshard_engine::inventory::style::Style;
 use adshard_engine::money::Money;
 use html_escape::encode_double_quoted_attribute as attribute;
 use serde::Deserialize;
@@ -38,22 +39,18 @@ pub enum Source<'a> {
 pub struct Creative {
     pub campaign: String,
     pub creative: String,
-    pub content: Content,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Content {
-    pub title: String,
-    pub description: String,
-    pub image_url: String,
-    pub landing_url: String,
-    pub video: Option<Video>,
+    pub content: Content<'static>,
+    #[serde(default)]
+    trackers: Trackers,
 }
 
 impl Creative {
     pub fn of_rendered(rendered: &str) -> Creative {
         serde_json::from_str(&format!("{rendered}}}")).expect("a snapshot's creatives are JSON")
+    }
+
+    pub(crate) fn trackers(&self, event: &str) -> impl Iterator<Item = &str> {
+        self.trackers.get(event).into_iter().flatten().map(String::as_str)
     }
 }
 
@@ -85,24 +82,32 @@ impl Placed<'_> {
         }
     }
 
-    /// A bid's ad in the ads API.
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// A bid's ad in the ads API, without its own two URLs and its closing brace. `fill` fills a URL's macros.
+    pub fn write(&self, style: Option<&Style>, mut fill: impl FnMut(&str) -> String, out: &mut Vec<u8>) {
         let Source::Bid { dsp, bid, landing_url, .. } = &self.source else { return };
-        let json = &mut Json(out);
-        json.key("").0.push(b'{');
+        let (json, content) = (&mut Json(out), &bid.content);
+        json.0.push(b'{');
         json.text("dsp", dsp).text("creative", &bid.creative).text("deal", &bid.deal).object("content", |json| {
-            json.text("format", self.format.name()).text("markup", &self.markup_of_bid());
-            json.positive("width", bid.size[0]).positive("height", bid.size[1]).positive("seconds", bid.seconds);
-            json.text("title", &bid.content.title)
-                .text("description", &bid.content.description)
-                .text("image_url", &bid.content.image_url);
+            json.text("format", self.format.name());
+            // The client has the rest of one that it preloaded.
+            if bid.shelved().is_some() {
+                return;
+            }
+            let texts = [&*content.title, &content.description];
+            let [title, description] = style.map_or(texts.map(Cow::from), |style| style.shorten(texts));
+            let [width, height] = if self.format == Format::Native { content.size } else { bid.size };
+            json.text("markup", &self.markup_of_bid());
+            json.positive("width", width).positive("height", height).positive("seconds", bid.seconds);
+            json.text("title", &title).text("description", &description).text("image_url", &content.image_url);
             json.text("landing_url", landing_url).text("bundle", &bid.bundle).members(&bid.passed_on);
+            json.list("actions", bid.actions(&mut fill), |json, action| {
+                serde_json::to_writer(&mut *json.key("").0, &action).expect("strings always serialise");
+            });
         });
-        json.text("impression_url", &self.impression_url).text("click_url", &self.click_url).0.push(b'}');
+        json.section("trackers", |json| {
+            for event in ["impression", "viewable", "click"] {
+                json.texts(event, content.trackers.iter().filter(|(of, _)| *of == event).map(|(_, url)| fill(url)));
+            }
+        });
     }
-}
-
-/// A bid's landing page as a `Location` header can have it.
-pub fn redirect(landing_url: &str) -> Cow<'_, str> {
-    percent_encoding::utf8_percent_encode(landing_url.trim(), const { &percent_encoding::CONTROLS.add(b' ') }).into()
 }

@@ -47,6 +47,8 @@ pub struct Options {
     pub proxies: Proxies,
     /// For each shard.
     pub user_bytes: usize,
+    /// The HTML at `/`.
+    pub home_page: Option<&'static str>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,6 +108,7 @@ impl Fleet {
             epoch,
             secrets,
             url_base: url_base.clone(),
+            home_page: options.home_page,
             user_bytes,
             shards,
             segments: SegmentLimits::default(),

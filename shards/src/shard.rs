@@ -13,6 +13,7 @@ use adshard_engine::device::{User, UserKey};
 use adshard_engine::event::Keyring;
 use adshard_engine::partition::{Partition, ShardId};
 use adshard_engine::time::Second;
+use adshard_net::ads;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
 use adshard_net::server::{Handler, Limits, Proxies, Reply, Request, Server};
@@ -283,6 +284,7 @@ impl Shard {
             note_bytes: state.counts.notes.bytes(),
             owed_notices: state.counts.notices.ads().len(),
             lost_log_entries: self.logger.lost(),
+            checks: self.exchange.check_counts(),
             connections: connections.open,
             connections_refused: connections.refused,
             connections_timed_out: connections.timed_out,
@@ -295,11 +297,21 @@ impl Handler for Shard {
         Some(&self.proxies)
     }
 
-    async fn handle(&self, request: Request) -> Reply {
-        let job = match Job::of(request) {
+    async fn handle(&self, mut request: Request) -> Reply {
+        let is_protobuf = request.is_protobuf && request.uri.path() == ads::PATH;
+        let read = is_protobuf.then(|| ads::protobuf::request_as_json(&request.body).map(|json| request.body = json));
+        let job = match read.unwrap_or(Ok(())).and_then(|()| Job::of(request)) {
             Ok(job) => job,
             Err(reply) => return reply,
         };
+        let reply = self.answer(job).await;
+        if is_protobuf { ads::protobuf::reply_from_json(reply) } else { reply }
+    }
+}
+
+impl Shard {
+    #[inline]
+    async fn answer(&self, job: Job) -> Reply {
         self.state.borrow_mut().counters.requests += u64::from(!matches!(job, Job::Ready));
         let Elsewhere(owner) = match self.run_job(&job) {
             Ok(Answer::Now(reply)) => return reply,

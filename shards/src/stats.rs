@@ -1,5 +1,6 @@
 //! What a shard says about itself.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use adshard_engine::event::{Event, EventKind};
@@ -29,9 +30,21 @@ pub struct ShardStats {
     pub owed_notices: usize,
     /// Decisions and beacons that could not be logged.
     pub lost_log_entries: u64,
+    /// By the ID of each outside check.
+    #[serde(default)]
+    pub checks: BTreeMap<String, CheckCounts>,
     pub connections: usize,
     pub connections_refused: u64,
     pub connections_timed_out: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CheckCounts {
+    pub calls: u64,
+    /// Those of them that gave no answer in time, or none that could be read.
+    pub failures: u64,
+    /// Questions that needed no call.
+    pub cached: u64,
 }
 
 /// Totals since the server started.

@@ -164,9 +164,13 @@ fn roll_ups_agree_with_adding_up_every_event_however_they_are_grouped_and_filter
             let value = |&dimension: &Dimension| match dimension {
                 Dimension::Day => Value::Day(at.day()),
                 Dimension::Hour => Value::Hour(*at),
-                _ => Value::Label(labels[dimension as usize].into()),
+                _ => Value::Label(labels[LABELS.iter().position(|&known| known == dimension).unwrap()].into()),
             };
-            if selection.only.iter().all(|&(dimension, _)| labels[dimension as usize] == "x") {
+            if selection
+                .only
+                .iter()
+                .all(|&(dimension, _)| labels[LABELS.iter().position(|&known| known == dimension).unwrap()] == "x")
+            {
                 let (impressions, users) = expected.entry(Vec::from_iter(selection.by.iter().map(value))).or_default();
                 *impressions += 1;
                 users.insert(*user);

@@ -122,3 +122,10 @@ pub(crate) fn accept<T>(path: &Path, checked: Checked<T>) -> Result<T> {
     let errors = counted(checked.faults.iter().filter(is_error).count(), "error");
     checked.value.ok_or_else(|| anyhow!("{} has {errors}", path.display()))
 }
+
+/// For a URL of a server that listens on all its addresses.
+pub(crate) fn warn_if_unreachable(url: &str) {
+    if url.starts_with("http://0.0.0.0:") || url.starts_with("http://[::]:") {
+        warn(format_args!("warning: put this server's address in the URL, or serve with --public-url"));
+    }
+}

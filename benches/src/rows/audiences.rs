@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::latency::{half_of_saturation, p99_figure, send};
-use super::serving::small_workload;
+use super::serving::{extra_cost, small_workload};
 use crate::Settings;
 use crate::peers::redis::Redis;
 use crate::process::{Cpus, heap_bytes};
@@ -176,24 +176,18 @@ pub(crate) fn many_lists(settings: Settings, results: &mut Results) -> Result<()
     let devices = Vec::from_iter((0..ACTIVE_DEVICES).map(|_| id(rng.random_range(0..LARGE), seed)));
     ensure!(with.ask(&["user", "export", &devices[0]])?["lists"][0].is_string(), "a device is on no list");
     let wrk = Wrk::new(&Traffic { devices, ..traffic }, 1, Cpus::Load, settings.seconds)?;
-    // The difference is small beside the machine's drift, so it is taken round by round.
-    let costs = interleave(settings.rounds * 2 + 1, 2, |arm| {
-        let server = [&with, &without][arm];
-        Ok(wrk.measure(&server.process, &server.shard_ports()?)?.cpu_micros)
-    })?;
+    let figure = extra_cost(settings, &wrk, [&with, &without])?;
     let files = with.audience_files()?;
     results.add(Figure {
         work: format!("A decision, {} lists over {} devices", grouped(LISTS as usize), grouped(LARGE as usize)),
-        ours: format!("{:.2} µs", median(costs[0].iter().copied())),
-        peer: format!("with none: {:.2} µs", median(costs[1].iter().copied())),
-        result: (median(costs[0].iter().zip(&costs[1]).map(|(with, without)| with - without)), " µs more"),
         target: Target::AtMost(1.0),
         note: format!(
             "{}; loaded in {seconds:.0} s; {:.1} bytes a device in {} files",
-            with.fill_note()?,
+            figure.note,
             files.iter().sum::<u64>() as f64 / LARGE as f64,
             files.len()
         ),
+        ..figure
     });
     Ok(())
 }

@@ -8,6 +8,7 @@ pub(crate) mod growth;
 pub(crate) mod latency;
 pub(crate) mod matching;
 pub(crate) mod pacing;
+pub(crate) mod pages;
 pub(crate) mod reports;
 pub(crate) mod restart;
 pub(crate) mod serving;

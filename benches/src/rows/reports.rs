@@ -103,7 +103,7 @@ fn fill(folder: &DataFolder, seed: u64) -> Result<()> {
                 (&slots[(campaign + rng.random_range(0..3)) % 20], cohorts[region * 4 + os].as_bytes());
             let user = DeviceId::new(&format!("u{user}")).context("it is an ID")?.user(&Salt([0; 16]));
             let labels =
-                PackedLabels::join(&creatives[campaign * 2 + rng.random_range(0..2)], slot, cohort, &mut labels);
+                PackedLabels::join(&creatives[campaign * 2 + rng.random_range(0..2)], [slot, ""], cohort, &mut labels);
             encode(&Entry::Tally { at, labels, metric: Metric::Filled, count: 1 }, &mut entries);
             serials[user.partition.index()] += 1;
             let event = Event {

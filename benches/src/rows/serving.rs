@@ -7,7 +7,7 @@ use crate::Settings;
 use crate::peers::floor::Kind;
 use crate::peers::nginx::Nginx;
 use crate::process::{Cpus, Process, free_address};
-use crate::results::{Figure, Results, Target, grouped, interleave};
+use crate::results::{Figure, Results, Target, grouped, interleave, median};
 use crate::server::Server;
 use crate::workload::{Shape, Traffic, Workload};
 use crate::wrk::{Cost, Wrk};
@@ -36,6 +36,20 @@ pub(crate) fn cpu_figure(
     let result = (ours.cpu_micros / theirs.cpu_micros, "×");
     let (ours, peer) = (format!("{:.2} µs", ours.cpu_micros), format!("{peer}: {:.2} µs", theirs.cpu_micros));
     Figure { work, ours, peer, result, target, note }
+}
+
+/// The difference is small beside the machine's drift, so it is taken round by round.
+pub(crate) fn extra_cost(settings: Settings, wrk: &Wrk, servers @ [with, _]: [&Server; 2]) -> Result<Figure> {
+    let measure = |arm: usize| Ok(wrk.measure(&servers[arm].process, &servers[arm].shard_ports()?)?.cpu_micros);
+    let costs = interleave(settings.rounds * 2 + 1, 2, measure)?;
+    Ok(Figure {
+        work: String::new(),
+        ours: format!("{:.2} µs", median(costs[0].iter().copied())),
+        peer: format!("without: {:.2} µs", median(costs[1].iter().copied())),
+        result: (median(costs[0].iter().zip(&costs[1]).map(|(with, without)| with - without)), " µs more"),
+        target: Target::None,
+        note: with.fill_note()?,
+    })
 }
 
 pub(crate) fn decisions(settings: Settings, results: &mut Results) -> Result<()> {

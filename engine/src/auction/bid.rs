@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use super::macros::expand;
 use super::{Imp, Refusal};
+use crate::exchange::filter::urls_in;
 use crate::money::Money;
+use crate::preload::Shelved;
 use crate::snapshot::layout::ArchivedCreative;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -26,8 +28,9 @@ impl Format {
     pub fn of_creative(creative: &ArchivedCreative, imp: &Imp<'_>) -> Option<Format> {
         let formats = [Format::Video, Format::Banner, Format::Native]
             .into_iter()
-            .skip(usize::from(creative.video_seconds == 0 || !imp.plays(&creative.video_mime)));
-        let has_parts = imp.required_parts.0 & !creative.parts == 0;
+            .skip(usize::from(creative.shape.seconds == 0 || !imp.plays(&creative.video_mime)));
+        let has_parts = imp.required_parts.0 & !creative.shape.parts == 0
+            && creative.shape.formats & 1 << Format::Native as u8 != 0;
         formats.into_iter().find(|&format| imp.takes(format) && (format != Format::Native || has_parts))
     }
 
@@ -53,6 +56,8 @@ pub struct Bid<'a> {
     pub markup: Cow<'a, str>,
     pub size: [u16; 2],
     pub seconds: u32,
+    /// How long its bidder will wait for the impression.
+    pub patience_seconds: Option<u32>,
     pub advertisers: Vec<Cow<'a, str>>,
     pub categories: Vec<Cow<'a, str>>,
     pub attributes: Vec<u32>,
@@ -64,6 +69,7 @@ pub struct Bid<'a> {
     /// Members of its `ext` that a client needs, as JSON.
     pub passed_on: super::Members<'a>,
     pub content: Content<'a>,
+    pub extras: Option<Box<Extras>>,
     /// What was wrong with it as it was read.
     pub fault: Option<Refusal>,
 }
@@ -83,22 +89,38 @@ pub struct Content<'a> {
     pub mimes: Vec<String>,
     /// The IDs of its native assets.
     pub asset_ids: Vec<u32>,
+    /// Of its main image, or of its largest video.
+    pub size: [u16; 2],
+    /// Where a click goes if its landing URL, which then leads into an app, cannot be opened.
+    pub fallback_url: Cow<'a, str>,
+    /// For its impression, its being viewable and its click.
+    pub trackers: Vec<(&'static str, String)>,
+}
+
+/// What few bids have in their `ext`.
+#[derive(Debug, Default)]
+pub struct Extras {
+    pub style: String,
+    pub deep_link: String,
+    pub download_url: String,
+    /// Its ID and its path.
+    pub mini_program: [String; 2],
+    pub app: std::collections::BTreeMap<String, String>,
+    /// This one is not from a bidder.
+    pub shelved: Option<Shelved>,
 }
 
 impl Bid<'_> {
     /// Its landing page, its images and videos, and every URL that is written out in a banner.
     pub(crate) fn links(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let banner = if self.format == Some(Format::Banner) { &*self.markup } else { "" };
-        let words = banner.split(|c: char| c.is_ascii_whitespace() || "\"'<>()".contains(c));
-        let urls = words.filter_map(|word| {
-            Some(&word[word.find("http").filter(|&at| word[at..].contains("://")).or(word.find("//"))?..])
-        });
-        let Content { landing_url, assets, .. } = &self.content;
-        [landing_url]
+        let Content { landing_url, fallback_url, assets, .. } = &self.content;
+        [landing_url, fallback_url]
             .into_iter()
             .chain(assets)
             .map(|url| Cow::from(&**url))
-            .chain(urls.map(html_escape::decode_html_entities))
+            .chain(urls_in(banner).map(html_escape::decode_html_entities))
+            .chain(self.extras.iter().flat_map(|it| [&it.deep_link, &it.download_url]).map(|url| Cow::from(&**url)))
     }
 
     pub(crate) fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {

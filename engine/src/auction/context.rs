@@ -18,7 +18,6 @@ pub type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
 pub struct Context<'a> {
     pub id: Cow<'a, str>,
     pub timeout_ms: Option<u32>,
-    pub is_test: bool,
     /// `site`, `app` or `dooh`, and its JSON.
     pub property: Option<(&'static str, &'a str)>,
     /// Its domain or its bundle.

@@ -36,6 +36,8 @@ impl<'a> Auction<'a> {
             refusal: None,
             lost_to: Tier::Standard,
             caps: Default::default(),
+            marks: Vec::new(),
+            style: None,
         };
         let judge = Judge { snapshot, request, invitation: &self.invitations[invitation] };
         let outcome = judge.price(&mut candidate).and_then(|()| judge.creative(&mut candidate));
@@ -116,6 +118,12 @@ impl Judge<'_, '_> {
             imp.map_or(supply.video.is_some() && supply.sizes.is_empty(), |imp| !imp.takes(Format::Banner));
         candidate.bid.format.get_or_insert(if is_for_video { Format::Video } else { Format::Banner });
         let bid = &candidate.bid;
+        if self.snapshot.root().inventory.needs_marks {
+            candidate.marks = bid.marks(&dsp.id, &self.snapshot.root().inventory);
+        }
+        let is_playable =
+            !self.request.wishes().lacks_player || !matches!(bid.format, Some(Format::Video | Format::Audio));
+        expect(is_playable, Reason::WrongFormat, || "the web tag plays no VAST".into())?;
         fits(bid, supply, imp)?;
         let is_countable = dsp.click_rate.is_none() || imp.is_none() || bid.format != Some(Format::Banner);
         expect(is_countable, Reason::WrongFormat, || {
@@ -181,9 +189,8 @@ fn fits(bid: &Bid<'_>, supply: &ArchivedSupply, imp: Option<&Imp<'_>>) -> Result
             expect(fits, Reason::WrongSize, || format!("{}x{}", bid.size[0], bid.size[1]))
         }
         Format::Native => {
-            let required = own.map_or(if supply.native.is_some() { &SLOTS_REQUIRED_ASSETS[..] } else { &[] }, |imp| {
-                &imp.required_assets
-            });
+            let count = supply.native.as_ref().map_or(0, |native| 1 + usize::from(native.needs_image));
+            let required = own.map_or(&SLOTS_REQUIRED_ASSETS[..count], |imp| &imp.required_assets);
             let missing = required.iter().find(|id| !bid.content.asset_ids.contains(id));
             missing.map_or(Ok(()), |id| Err(Refusal::new(Reason::WrongFormat, format!("it lacks asset {id}"))))
         }

@@ -39,7 +39,7 @@ pub fn expand<'t>(text: &'t str, mut value: impl FnMut(&str) -> Option<String>) 
 }
 
 /// The name of the macro that the text begins with, and the macro's length.
-fn macro_at(text: &str) -> Option<(&str, usize)> {
+pub(crate) fn macro_at(text: &str) -> Option<(&str, usize)> {
     let strip = |text: &'_ str, plain: char, encoded: &str| match text.get(..3) {
         Some(start) if start.eq_ignore_ascii_case(encoded) => Some(3),
         _ => text.starts_with(plain).then_some(1),
@@ -142,9 +142,9 @@ impl Macros<'_> {
             Reason::BlockedSeat => 104,
             Reason::Unreviewed => 201,
             Reason::BlockedCreative | Reason::SensitiveWord | Reason::Undisclosed => 202,
-            Reason::WrongSize => 203,
+            Reason::WrongSize | Reason::NoStyle => 203,
             Reason::WrongFormat => 204,
-            Reason::BlockedAdvertiser => 205,
+            Reason::BlockedAdvertiser | Reason::Competitor => 205,
             Reason::BlockedApp => 206,
             Reason::BlockedCategory => 209,
             Reason::BlockedAttribute => 210,

@@ -11,19 +11,23 @@ pub mod macros;
 pub mod notices;
 mod price;
 pub mod sellers;
+mod traits;
 
 use smallvec::SmallVec;
 
-pub use bid::{Bid, Content, Format};
+pub use bid::{Bid, Content, Extras, Format};
 pub use context::{Context, Imp, Members, Node, OUR_SEAT, Part, Parts};
 pub use gate::Gate;
 pub use price::Conversion;
 
 use crate::budget::Ledger;
 use crate::catalog::Tier;
+use crate::event::PackedLabels;
 use crate::exchange::ArchivedDeal;
 use crate::frequency::Cap;
+use crate::inventory::checks::Verdicts;
 use crate::log::LoggedBid;
+use crate::marks::Mark;
 use crate::money::Money;
 use crate::reason::Reason;
 use crate::request::AdRequest;
@@ -61,11 +65,11 @@ impl Invitation {
         upstream.map_or(Money::default(), |imp| self.conversion.price_for(imp.floor)).max(deal.price.get())
     }
 
-    /// Its slot, DSP and placement, and the deal if there is one.
+    /// Its slot's label, its DSP and placement, and the deal if there is one.
     pub fn names<'s>(&self, root: &'s ArchivedRoot, deal: Option<usize>) -> [&'s str; 4] {
         let (exchange, placement) = (&root.exchange, &root.exchange.placements[self.placement]);
         let deal = deal.map_or("", |deal| &exchange.deals[deal].id);
-        [&root.slots[placement.slot.to_native() as usize].id, &exchange.dsps[self.dsp].id, &placement.id, deal]
+        [&root.slots[placement.slot.to_native() as usize].label, &exchange.dsps[self.dsp].id, &placement.id, deal]
     }
 }
 
@@ -114,11 +118,15 @@ pub struct Candidate<'a> {
     /// The tier of the last winner in its slot.
     pub(crate) lost_to: Tier,
     pub(crate) caps: SmallVec<[Cap; 2]>,
+    /// Empty if nothing looks at them.
+    pub(crate) marks: Vec<Mark>,
+    pub style: Option<u16>,
 }
 
 pub struct Auction<'a> {
     pub invitations: Vec<Invitation>,
     pub candidates: Vec<Candidate<'a>>,
+    pub verdicts: Verdicts,
     /// Inviting and deciding draw the same numbers, so that a share that was taken in one is taken in the other.
     pub(crate) seed: u64,
     pub(crate) ledger: &'a Ledger,
@@ -126,7 +134,24 @@ pub struct Auction<'a> {
 
 impl<'a> Auction<'a> {
     pub fn new(seed: u64, ledger: &'a Ledger) -> Auction<'a> {
-        Auction { invitations: Vec::new(), candidates: Vec::new(), seed, ledger }
+        Auction { invitations: Vec::new(), candidates: Vec::new(), verdicts: Verdicts::Unasked, seed, ledger }
+    }
+
+    /// Those of a candidate's ad. It packs them in `buffer`.
+    pub fn labels<'b>(
+        &self,
+        root: &ArchivedRoot,
+        candidate: usize,
+        cohort: &[u8],
+        buffer: &'b mut Vec<u8>,
+    ) -> PackedLabels<'b> {
+        let Candidate { invitation, deal, style, .. } = self.candidates[candidate];
+        PackedLabels::of_bid(
+            self.invitations[invitation].names(root, deal),
+            root.inventory.style_id(style),
+            cohort,
+            buffer,
+        )
     }
 
     /// One for each bid in the requested slot, best first, and then one for each placement that gave none.

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{AdId, Event};
+use crate::event::{AdId, PackedLabels};
 use crate::time::Second;
 
 /// About what one takes in the table.
@@ -58,12 +58,9 @@ pub struct Notices {
 }
 
 impl Notices {
-    pub(crate) fn add(&mut self, event: &Event<'_>) {
-        if !event.notice.is_empty() {
-            self.insert(
-                event.ad,
-                Notice { text: event.notice.into(), labels: event.labels.0.into(), since: event.at.second },
-            );
+    pub(crate) fn add(&mut self, ad: AdId, text: &str, labels: PackedLabels<'_>, since: Second) {
+        if !text.is_empty() {
+            self.insert(ad, Notice { text: text.into(), labels: labels.0.into(), since });
         }
     }
 

@@ -53,4 +53,7 @@ impl Shortfall<'_> {
 pub trait Funds {
     /// Holds the ad's share of every limit, or else of none.
     fn hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>>;
+
+    /// Takes back what it has just held.
+    fn take_back(&mut self, _demand: &Demand<'_>) {}
 }

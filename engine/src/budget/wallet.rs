@@ -298,4 +298,8 @@ impl Funds for Wallet {
         limits.for_each(|limit| self.pocket(limit.meter().on(day)).hold(limit.held().into(), demand.held_until));
         Ok(())
     }
+
+    fn take_back(&mut self, demand: &Demand<'_>) {
+        self.release(demand.limits, demand.now.day(), demand.held_until, demand.now.second);
+    }
 }

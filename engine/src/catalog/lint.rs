@@ -57,5 +57,28 @@ fn obstacles(campaign: &Campaign<'_>, catalog: &Catalog<'_>, now: Second) -> Vec
             slot.id, slot.floor_cpm
         ));
     }
+    let companions = campaign.arrangement.iter().flat_map(|arrangement| &arrangement.companions);
+    for &slot in campaign.slots.iter().chain(companions).filter(|_| campaign.has_creative()) {
+        found.extend(
+            misfit(campaign, slot, catalog)
+                .map(|cause| format!(" in slot `{}`: {cause}", catalog.slots[slot as usize].id)),
+        );
+    }
     found
+}
+
+/// Why no creative can be shown in the slot, if none can.
+fn misfit(campaign: &Campaign<'_>, slot: u32, catalog: &Catalog<'_>) -> Option<String> {
+    let creatives = campaign.creatives.iter().filter(|creative| creative.weight > 0 && creative.is_for(slot));
+    let Some(first) = creatives.clone().next() else {
+        return Some("no creative is for it; add it to the `slots` of one".into());
+    };
+    let styles = catalog.wiring.slots[slot as usize].iter().flat_map(|settings| &settings.styles);
+    let styles = styles.map(|&style| &catalog.inventory.styles[usize::from(style)]);
+    let causes = styles.clone().map(|style| Some(format!("`{}`: {}", style.id, style.fits(&first.shape()).err()?)));
+    let causes = Vec::from_iter(causes.flatten());
+    let fits = causes.is_empty()
+        || creatives.into_iter().any(|it| styles.clone().any(|style| style.fits(&it.shape()).is_ok()));
+    (!fits)
+        .then(|| format!("no creative fits a style. Of `{}`, for {}; correct it", first.id, causes.join(", and for ")))
 }

@@ -9,15 +9,20 @@ pub use document::{Format, MAX_CATALOG_BYTES};
 pub use fault::{Fault, Severity};
 pub use read::{Booking, id, moment, seconds};
 
+use crate::auction::{Format as AdFormat, Part, Parts};
 use crate::budget::{Limit, Owner, Pacing};
+use crate::creative::{Content, Trackers};
 use crate::event::EventKind;
 use crate::exchange::{Exchange, Supply};
 use crate::frequency::Cap;
+use crate::inventory::style::Shape;
+use crate::inventory::{Inventory, SlotSettings};
 use crate::money::Money;
 use crate::privacy::Policy;
 use crate::sample::Sample;
 use crate::schedule::Schedule;
 use crate::screen::Guard;
+use crate::snapshot::layout::{Arrangement, Variant};
 use crate::targeting::{Expr, Schema};
 use crate::time::{Calendar, Second};
 use fault::{Faults, Offset};
@@ -80,6 +85,20 @@ pub struct Catalog<'a> {
     pub campaigns: Vec<Campaign<'a>>,
     pub exchange: Exchange,
     pub bookings: Vec<Booking>,
+    pub inventory: Inventory,
+    pub wiring: Wiring,
+}
+
+/// How the inventory joins the slots and the matcher.
+#[derive(Debug, Default)]
+pub struct Wiring {
+    /// Parallel to the slots.
+    pub(crate) slots: Vec<Option<Box<SlotSettings>>>,
+    /// The targeting of each directive, and the conditions of creative groups.
+    pub(crate) directives: Vec<Expr>,
+    pub(crate) conditions: Vec<Expr>,
+    /// The directives of each group. Those of checks and of rotations' steps have campaigns instead, and are empty.
+    pub(crate) groups: Vec<Vec<u32>>,
 }
 
 #[derive(Clone, Debug, rkyv::Archive, rkyv::Serialize)]
@@ -135,9 +154,11 @@ pub enum CapsWithoutId {
     Serve,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Slot<'a> {
     pub id: &'a str,
+    /// What reports have for it and the places above it.
+    pub label: String,
     pub max_ads: u32,
     pub floor_cpm: Money,
     pub supply: Supply,
@@ -150,8 +171,12 @@ pub struct Campaign<'a> {
     pub id: &'a str,
     pub advertiser: &'a str,
     pub category: Option<&'a str>,
+    pub product: Option<&'a str>,
     pub exclusive: bool,
+    /// A draft is paused too.
     pub paused: bool,
+    pub is_draft: bool,
+    pub arrangement: Option<Box<Arrangement>>,
     /// Positions in [`Catalog::slots`].
     pub slots: Vec<u32>,
     pub tier: Tier,
@@ -229,28 +254,30 @@ pub struct Creative<'a> {
     pub content: Content<'a>,
     /// The landing URL as a `Location` header can carry it, with a place for the click's ID if that is needed.
     pub redirect: std::borrow::Cow<'a, str>,
+    pub trackers: Trackers,
+    pub variant: Option<Box<Variant>>,
     pub caps: Vec<Cap>,
 }
 
-/// What a response shows of a creative.
-#[derive(Debug, serde::Serialize)]
-pub struct Content<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub title: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub description: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image_url: Option<&'a str>,
-    pub landing_url: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub video: Option<Box<Video>>,
-}
+impl Creative<'_> {
+    pub(crate) fn shape(&self) -> Shape {
+        let Content { title, description, image_url, video, rich, .. } = &self.content;
+        let parts = [(Part::Title, title), (Part::Image, image_url), (Part::Description, description)];
+        let parts = parts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(part, _)| part);
+        let is_tag = rich.as_ref().is_some_and(|rich| !rich.markup.is_empty());
+        let formats = [(AdFormat::Banner, true), (AdFormat::Video, video.is_some()), (AdFormat::Native, !is_tag)];
+        Shape {
+            formats: formats.into_iter().map(|(format, applies)| u8::from(applies) << format as u8).sum(),
+            parts: Parts::from_iter(parts.chain([Part::Sponsor])).0,
+            picture: rich.as_ref().map_or([0; 2], |rich| [rich.width, rich.height].map(Option::unwrap_or_default)),
+            video: video.as_ref().map_or([0; 2], |video| [video.width, video.height]),
+            lengths: [title, description].map(|text| text.chars().count() as u32),
+            seconds: video.as_ref().map_or(0, |video| video.seconds),
+            is_bid: false,
+        }
+    }
 
-#[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub struct Video {
-    pub url: String,
-    pub mime: String,
-    pub seconds: u32,
-    pub width: u16,
-    pub height: u16,
+    pub(crate) fn is_for(&self, slot: u32) -> bool {
+        self.variant.as_ref().is_none_or(|variant| variant.slots.is_empty() || variant.slots.contains(&slot))
+    }
 }

@@ -4,13 +4,16 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::Winner;
 use super::page::{Filling, Page};
+use super::seat::Seat;
+use super::suit::Suitor;
+use super::{Winner, admit};
 use crate::auction::judge::fingerprint;
 use crate::auction::{Auction, Candidate, Format, Rank, Refusal};
 use crate::budget::Shortfall;
 use crate::catalog::Tier;
 use crate::exchange::filter::domain;
+use crate::marks::{Facet, NO_MARK, Traits};
 use crate::money::Money;
 use crate::reason::Reason;
 
@@ -24,20 +27,52 @@ pub(super) struct Bids<'b, 'a> {
     offered: usize,
 }
 
+impl From<admit::Refusal<'_>> for Refusal {
+    fn from(refusal: admit::Refusal<'_>) -> Refusal {
+        Refusal { reason: refusal.reason, detail: refusal.detail() }
+    }
+}
+
+fn traits<'c>(candidate: &'c Candidate<'_>) -> Traits<'c> {
+    let marks = if candidate.marks.is_empty() { &[NO_MARK; 2][..] } else { &candidate.marks };
+    Traits {
+        marks,
+        has_aliases: true,
+        title: Facet::Title.mark(&candidate.bid.content.title),
+        kinds: candidate.bid.kinds(),
+    }
+}
+
 impl<'b, 'a> Bids<'b, 'a> {
-    pub(super) fn of(auction: &'b mut Auction<'a>, requested: usize) -> Bids<'b, 'a> {
+    /// Those that do not suit the seat are out at once, so that they set no price.
+    pub(super) fn of<'s>(auction: &'b mut Auction<'a>, page: &Page<'s, '_, '_>, seat: &Seat<'s>) -> Bids<'b, 'a> {
+        let Auction { invitations, candidates, .. } = &mut *auction;
         let competes = |candidate: &Candidate<'_>| {
-            auction.invitations[candidate.invitation].requested == requested
+            invitations[candidate.invitation].requested == seat.requested
                 && candidate.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Outranked)
         };
-        let mut order: SmallVec<[_; 8]> =
-            (0..auction.candidates.len()).filter(|&at| competes(&auction.candidates[at])).collect();
-        order.sort_unstable_by_key(|&at| (auction.candidates[at].rank, auction.candidates[at].draw));
+        for candidate in candidates.iter_mut().filter(|candidate| seat.is_choosy && competes(candidate)) {
+            let (bid, dsp) = (&candidate.bid, &page.root.exchange.dsps[invitations[candidate.invitation].dsp]);
+            let style = bid.extras.as_ref().map_or("", |extras| &extras.style);
+            let suitor = Suitor { traits: traits(candidate), discloses_app: bid.discloses_app, style };
+            let cache_key = || bid.shelved().map_or_else(|| bid.cache_key(&dsp.id), |it| it.cache_key.clone());
+            match page.suit(seat, &suitor, || bid.shape(), cache_key) {
+                Ok(style) => candidate.style = style,
+                Err(refusal) => candidate.refusal = Some(refusal.into()),
+            }
+        }
+        let mut order: SmallVec<[_; 8]> = (0..candidates.len()).filter(|&at| competes(&candidates[at])).collect();
+        order.sort_unstable_by_key(|&at| (candidates[at].rank, candidates[at].draw));
         Bids { auction, order, offered: 0 }
     }
 
     /// Offers those that go before a campaign of this rank, or with none all that are left.
-    pub(super) fn offer_before<'s>(&mut self, rank: Option<Rank>, page: &mut Page<'s, '_>, filling: &mut Filling<'s>) {
+    pub(super) fn offer_before<'s>(
+        &mut self,
+        rank: Option<Rank>,
+        page: &mut Page<'s, '_, '_>,
+        filling: &mut Filling<'s>,
+    ) {
         while let Some(&at) = self.order.get(self.offered).filter(|_| page.has_room(filling)) {
             let candidate = &self.auction.candidates[at];
             if rank.is_some_and(|rank| (candidate.rank, candidate.draw) > (rank, u32::MAX / 2)) {
@@ -51,7 +86,7 @@ impl<'b, 'a> Bids<'b, 'a> {
     }
 
     /// Caps and budgets may have filled while the bids were awaited, so they are checked here.
-    fn place<'s>(&self, at: usize, page: &mut Page<'s, '_>, filling: &mut Filling<'s>) -> Result<(), Refusal> {
+    fn place<'s>(&self, at: usize, page: &mut Page<'s, '_, '_>, filling: &mut Filling<'s>) -> Result<(), Refusal> {
         let (exchange, candidate) = (&page.root.exchange, &self.auction.candidates[at]);
         let (invitation, bid) = (&self.auction.invitations[candidate.invitation], &candidate.bid);
         let (dsp, deal) = (&exchange.dsps[invitation.dsp], candidate.deal.map(|deal| &exchange.deals[deal]));
@@ -63,7 +98,7 @@ impl<'b, 'a> Bids<'b, 'a> {
         let others = page
             .winners
             .iter()
-            .filter(|winner| winner.requested == filling.requested)
+            .filter(|winner| winner.requested == filling.seat.requested)
             .map(|winner| &self.auction.candidates[winner.candidate]);
         let of_dsp = others.clone().filter(|other| self.auction.invitations[other.invitation].dsp == invitation.dsp);
         if of_dsp.clone().any(|other| fingerprint(&other.bid) == fingerprint(bid)) {
@@ -87,9 +122,12 @@ impl<'b, 'a> Bids<'b, 'a> {
                 return Err(Refusal::new(Reason::AlreadyInResponse, format!("by filter `{}`", filter.id)));
             }
         }
+        page.admit_categories_of_bid(&candidate.marks).map_err(admit::Refusal::from)?;
+        let traits = filling.seat.is_choosy.then(|| traits(candidate));
+        traits.iter().try_for_each(|traits| page.admit_company(filling, traits, None))?;
         let seconds = match bid.format {
             Some(Format::Video | Format::Audio) if bid.seconds == 0 => {
-                page.imp(filling.requested).and_then(|imp| imp.max_seconds).unwrap_or(ASSUMED_SECONDS)
+                page.imp(filling.seat.requested).and_then(|imp| imp.max_seconds).unwrap_or(ASSUMED_SECONDS)
             }
             _ => bid.seconds,
         };
@@ -97,14 +135,16 @@ impl<'b, 'a> Bids<'b, 'a> {
             .seconds_left
             .checked_sub(seconds)
             .ok_or_else(|| Refusal::new(Reason::WrongSize, "the pod has no room for it"))?;
-        deal.map_or(Ok(()), |deal| page.hold(&page.demand_of_deal(deal))).map_err(Shortfall::reason)?;
+        deal.map_or(Ok(()), |deal| page.funds.hold(&page.demand_of_deal(deal))).map_err(Shortfall::reason)?;
         (filling.seconds_left, filling.vacancies) = (left, filling.vacancies - 1);
-        page.reserve(filling.slot.caps().iter().chain(&candidate.caps));
+        page.reserve(filling.seat.slot.caps().iter().chain(&candidate.caps));
+        traits.iter().for_each(|traits| page.company.add(page.root, &filling.seat, traits, None));
+        page.company.bid_marks.extend(&candidate.marks);
         page.winners.push(Winner {
-            requested: filling.requested,
-            slot: filling.position,
+            requested: filling.seat.requested,
+            slot: filling.seat.position,
             candidate: at,
-            after: page.ads.len(),
+            order: page.next_order(),
         });
         Ok(())
     }
@@ -116,7 +156,7 @@ impl<'b, 'a> Bids<'b, 'a> {
     /// `campaigns` are the ranks of those that won the slot, and `runner_up` that of the best that could have.
     pub(super) fn settle(
         self,
-        page: &Page<'_, '_>,
+        page: &Page<'_, '_, '_>,
         campaigns: &[Rank],
         runner_up: Option<Rank>,
         no_fill: Option<Reason>,
@@ -129,7 +169,7 @@ impl<'b, 'a> Bids<'b, 'a> {
             |at: &usize| candidates[*at].refusal.as_ref().is_none_or(|refusal| refusal.reason == Reason::Outranked);
         let order: SmallVec<[_; 8]> = self.order.iter().copied().filter(standing).collect();
         // The last winner's rank, and the worth of what it pays, unless a campaign's price set that.
-        let mut last = campaigns.last().map(|&rank| (rank, None));
+        let mut last = campaigns.iter().max().map(|&rank| (rank, None));
         for (place, &at) in order.iter().enumerate() {
             let candidate = &candidates[at];
             let Some(price) = candidate.bid.price.filter(|_| candidate.refusal.is_none()) else {

@@ -3,14 +3,15 @@
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::page::{Page, Refusal};
-use super::{Ad, Billing, Circumstances, Decider, resolve};
+use super::admit::{Cause, Refusal};
+use super::page::{Filling, Page};
+use super::{Ad, Billing, Circumstances, Decider};
 use crate::auction::Auction;
 use crate::budget::{Ledger, Shortfall};
 use crate::frequency::Record;
 use crate::log::LoggedBid;
 use crate::reason::Reason;
-use crate::request::AdRequest;
+use crate::request::{AdRequest, SlotRequest};
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedRoot, ArchivedSlot};
 use crate::spelling::suggest;
@@ -33,9 +34,11 @@ pub struct Explanation {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SlotExplanation {
     pub id: String,
+    /// The traffic rules that are in force, by priority.
+    pub rules: Vec<String>,
     /// Best-ranked first.
     pub campaigns: Vec<Outcome>,
     pub bids: Vec<BidOutcome>,
@@ -124,27 +127,26 @@ pub fn explain(
     if entries.len() * request.slots.len() > MAX_OUTCOMES {
         return Err(Unexplainable::TooLarge);
     }
-    let mut page = Page::new(
-        snapshot,
-        &request.visitor,
-        request.context.as_deref(),
-        Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now: snapshot.calendar().moment(now) },
-    );
-    let mut slots = Vec::new();
-    for (requested, wanted) in request.slots.iter().enumerate() {
-        let mut campaigns = Vec::new();
-        if let Some(position) = resolve::slot(root, wanted, &mut warnings) {
-            let slot = &root.slots[position];
-            let before: Vec<_> = entries.iter().map(|&entry| explainer.obstacle(&mut page, position, entry)).collect();
-            decider.fill_either(&mut page, position, requested, wanted, auction.as_deref_mut(), rng);
-            campaigns.extend(entries.iter().zip(before).map(|(&entry, obstacle)| {
-                let (reason, detail) = match obstacle {
-                    Some((reason, detail)) => (Some(reason), detail),
-                    None => explainer.fate(&page, slot, requested, entry),
-                };
+    let circumstances =
+        Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now: snapshot.calendar().moment(now) };
+    let mut page = Page::new(snapshot, (request, &decider.terms), circumstances);
+    page.survey(&mut decider.filler.search, &mut warnings);
+    page.verdicts = auction.as_ref().map(|auction| auction.verdicts.clone()).unwrap_or_default();
+    let blank = |wanted: &SlotRequest<'_>| SlotExplanation { id: wanted.id.to_string(), ..SlotExplanation::default() };
+    let mut slots = Vec::from_iter(request.slots.iter().map(blank));
+    for seat in page.seats.clone() {
+        let (slot, requested, mut before) = (&mut slots[seat.requested], seat.requested, None);
+        slot.rules.extend(page.in_force.rules(root, &seat).map(|rule| rule.id.to_string()));
+        slot.rules.dedup();
+        decider.filler.fill(&mut page, seat, auction.as_deref_mut(), rng, |page, filling| match before.take() {
+            None => {
+                before = Some(Vec::from_iter(entries.iter().map(|&entry| explainer.obstacle(page, filling, entry))))
+            }
+            Some(obstacles) => slot.campaigns.extend(entries.iter().zip(obstacles).map(|(&entry, obstacle)| {
+                let (reason, detail) = explainer.fate(page, filling, entry, obstacle);
                 Outcome { campaign: root.campaigns[entry as usize].id.to_string(), reason, detail }
-            }));
-        }
+            })),
+        });
         let bids = auction.iter().flat_map(|auction| auction.outcomes(root, requested)).map(|bid| {
             let mut outcome = BidOutcome::from(&bid);
             let dsp = root
@@ -158,7 +160,7 @@ pub fn explain(
             );
             outcome
         });
-        slots.push(SlotExplanation { id: wanted.id.to_string(), campaigns, bids: bids.collect() });
+        slot.bids = bids.collect();
     }
     Ok(Explanation { slots, warnings: warnings.0 })
 }
@@ -173,15 +175,19 @@ struct Explainer<'a, 'r> {
 
 impl Explainer<'_, '_> {
     /// What keeps the campaign from competing for a slot that is about to be filled.
-    fn obstacle(&self, page: &mut Page<'_, '_>, position: usize, entry: u32) -> Option<(Reason, String)> {
-        let (slot, source) = (&page.root.slots[position], &page.root.sources[entry as usize]);
-        if source.slots.binary_search(&(position as u32).into()).is_err() {
+    fn obstacle<'s>(&self, page: &mut Page<'s, '_, '_>, filling: &Filling<'s>, entry: u32) -> Option<(Reason, String)> {
+        let (slot, source) = (filling.seat.slot, &page.root.sources[entry as usize]);
+        let arrangement = page.root.campaigns[entry as usize].arrangement.as_ref();
+        if arrangement.is_some_and(|it| it.companions.contains(&filling.seat.position.into())) {
+            return Some((Reason::NotBooked, "it shows here only as a companion of its ad in another slot".into()));
+        }
+        if !page.root.is_booked(entry, filling.seat.position) {
             return Some((Reason::NotBooked, format!("its `slots` do not include `{}`", slot.id)));
         }
         if let Some(detail) = self.mismatch(&source.targeting) {
             return Some((Reason::Targeting, detail));
         }
-        if let Err(refusal) = page.admit(slot, entry).and(page.admit_slot(slot)) {
+        if let Err(refusal) = page.admit(filling, entry).and(page.admit_slot(filling)) {
             return Some((refusal.reason, self.detail(page, slot, entry, refusal)));
         }
         let shortfall = page.fund(entry).err()?;
@@ -200,32 +206,47 @@ impl Explainer<'_, '_> {
         (!expr.holds(&self.facts)).then(|| Vec::from_iter(failures()).join("; "))
     }
 
-    /// What became of a campaign that did compete.
+    /// What became of a campaign. A preview or a roadblock may have placed it in spite of its obstacle.
     fn fate<'s>(
         &self,
-        page: &Page<'s, '_>,
-        slot: &'s ArchivedSlot,
-        requested: usize,
+        page: &Page<'s, '_, '_>,
+        filling: &Filling<'s>,
         entry: u32,
+        obstacle: Option<(Reason, String)>,
     ) -> (Option<Reason>, String) {
+        let (slot, requested) = (filling.seat.slot, filling.seat.requested);
         let winners = || page.ads.iter().filter(|ad| ad.requested == requested);
         if let Some(ad) = winners().find(|ad| ad.place.campaign == entry) {
             let (cpm, currency) = (ad.campaign.effective_cpm.get(), &page.root.settings.currency);
-            return (None, format!("creative `{}`, at an effective CPM of {cpm} {currency}", ad.creative.id));
+            let style = ad.place.style.map(|style| format!(" in style `{}`", self.snapshot.style(style).id));
+            return (
+                None,
+                format!(
+                    "creative `{}`{}, at an effective CPM of {cpm} {currency}",
+                    ad.creative.id,
+                    style.unwrap_or_default()
+                ),
+            );
         }
-        if page.outside_share.contains(&entry) {
-            return (Some(Reason::OutsideShare), "the draw for this request fell outside its `share`".into());
+        if let Some((reason, detail)) = obstacle {
+            return (Some(reason), detail);
         }
         // A winner may have shut it out, by its category or by using up a cap that they share.
-        let bids = page.winners.iter().filter(|winner| winner.requested == requested).count();
-        let has_room =
-            page.vacancies(slot, self.request.slots[requested].count - (winners().count() + bids) as u32) > 0;
-        if let Err(refusal) = page.admit(slot, entry).and(if has_room { page.admit_slot(slot) } else { Ok(()) }) {
+        let passed_over = filling.passed_over.iter().find(|(other, _)| *other == entry).map_or(Ok(()), |it| Err(it.1));
+        let of_slot = if filling.vacancies > 0 { page.admit_slot(filling) } else { Ok(()) };
+        if let Err(refusal) = passed_over.and(page.admit(filling, entry)).and(of_slot) {
             return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
         }
+        let bids = page.winners.iter().filter(|winner| winner.requested == requested).count();
         let id = |ad: &Ad<'_>| &page.root.campaigns[ad.place.campaign as usize].id;
         let detail = match winners().next_back() {
             _ if bids > 0 => "a bid ranks higher, by tier and then by effective CPM".into(),
+            Some(last)
+                if last.place.campaign > entry
+                    && last.campaign.end_of_ties != page.root.campaigns[entry as usize].end_of_ties =>
+            {
+                format!("`{}` goes first, by a rotation, a roadblock or a preview", id(last))
+            }
             Some(last) if last.campaign.end_of_ties > entry => format!("`{}` ranks equal, and won the draw", id(last)),
             Some(last) => format!("`{}` ranks higher, by tier and then by effective CPM", id(last)),
             None => "the slot had no room for another ad".into(),
@@ -247,27 +268,39 @@ impl Explainer<'_, '_> {
         format!("`{text}` is {verdict} ({name} is {})", values.join(", "))
     }
 
-    fn detail(&self, page: &Page<'_, '_>, slot: &ArchivedSlot, entry: u32, refusal: Refusal<'_>) -> String {
+    fn detail(&self, page: &Page<'_, '_, '_>, slot: &ArchivedSlot, entry: u32, refusal: Refusal<'_>) -> String {
         let (campaign, calendar) = (&page.root.campaigns[entry as usize], self.snapshot.calendar());
         let local = |at: Second| format!("{} in {}", calendar.local(at).strftime("%a %F %R"), calendar.name());
-        match (refusal.reason, refusal.cap) {
+        match (refusal.reason, refusal.cause) {
             (Reason::NotStarted, _) => format!("it starts on {}", local(campaign.schedule.start.get())),
             (Reason::Ended, _) => format!("it ended on {}", local(campaign.schedule.end.get())),
             (Reason::OutsideDaypart, _) => format!("no daypart covers {}", local(self.now)),
             (Reason::BelowFloor, _) => {
                 format!("its effective CPM is {}, and the floor {}", campaign.effective_cpm.get(), slot.floor_cpm.get())
             }
-            (Reason::FrequencyCap, Some(cap)) => {
+            (Reason::FrequencyCap, Cause::Cap(cap)) => {
                 format!(
                     "the {cap} is reached, with {} counted or held",
                     page.user.as_ref().map_or(0, |user| user.used(cap))
                 )
             }
-            (Reason::NoDeviceId, Some(cap)) => format!("the {cap} needs a usable `device.id`"),
-            (Reason::UserStateFull, Some(cap)) => format!("there is no room left to count the {cap}"),
+            (Reason::NoDeviceId, Cause::Cap(cap)) => format!("the {cap} needs a usable `device.id`"),
+            (Reason::UserStateFull, Cause::Cap(cap)) => format!("there is no room left to count the {cap}"),
             (Reason::AlreadyInResponse, _) => "it serves in an earlier slot of this request".into(),
-            (Reason::CategoryExclusion, _) => "an ad of its category is in the response, and one is exclusive".into(),
-            (Reason::NoCreative, _) => "no creative has a weight above 0".into(),
+            (Reason::NoCreative, _) if campaign.live_creatives == 0 => "no creative has a weight above 0".into(),
+            (Reason::NoCreative, _) => "no creative is for this slot, in a group that applies or in none".into(),
+            (Reason::OutsideShare, _) => "the draw for this request fell outside its `share`".into(),
+            (Reason::Draft, _) => "it has `draft: true`, and shows only in a preview".into(),
+            (Reason::CheckFailed, Cause::Named(id)) => {
+                let failure = page
+                    .root
+                    .inventory
+                    .checks
+                    .iter()
+                    .position(|check| check.id == id)
+                    .and_then(|at| page.verdicts.failure_of(at));
+                format!("{}: {}", refusal.detail(), failure.unwrap_or("too many of its campaigns match"))
+            }
             (Reason::JournalFailing, _) => "its events could not be recorded; the server's log says why".into(),
             (Reason::Blocked, _) => "the request is on a `block` list, the campaign's or the catalog's".into(),
             (Reason::NotAllowed, _) => "the request is not on an `allow` list, the campaign's or the catalog's".into(),
@@ -275,8 +308,8 @@ impl Explainer<'_, '_> {
             (Reason::AudienceUnavailable, _) => {
                 "an audience that it must keep out is not loaded; see `audience list`".into()
             }
-            (Reason::Paused, _) => "it has `paused: true`".into(),
-            _ => String::new(),
+            (Reason::Paused, Cause::None) => "it has `paused: true`".into(),
+            _ => refusal.detail(),
         }
     }
 }

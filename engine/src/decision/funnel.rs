@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
-use super::page::Page;
-use super::{Circumstances, Decider, Standing, resolve};
+use super::invite::slot_rng;
+use super::page::{Filling, Page};
+use super::{Circumstances, Decider, Standing};
 use crate::budget::ArchivedPacing;
 use crate::enrich::Knowledge;
 use crate::log::LoggedDecision;
 use crate::reason::Reason;
-use crate::request::Visitor;
 use crate::snapshot::Snapshot;
 use crate::snapshot::layout::groups_of;
 
@@ -40,35 +40,34 @@ impl<'s> Funnels<'s> {
     /// The log says who won. The others get the reason that would keep them out as things stand.
     pub fn add(&mut self, logged: &LoggedDecision<'_>, Standing { mut user, mut ledger, billing, now }: Standing<'_>) {
         let (root, mut request, weight) = (self.snapshot.root(), logged.request(), logged.sample.share().recip());
-        let visitor = Visitor { unavailable: self.unavailable, ..std::mem::take(&mut request.visitor) };
+        request.visitor.unavailable = self.unavailable;
         let mut warnings = self.decider.resolve(self.snapshot, &request).warnings;
-        let now = self.snapshot.calendar().moment(now);
-        let mut page = Page::new(
-            self.snapshot,
-            &visitor,
-            None,
-            Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now },
-        );
-        for (requested, (wanted, logged)) in request.slots.iter().zip(&logged.slots).enumerate() {
-            let Some(position) = resolve::slot(root, wanted, &mut warnings) else { continue };
+        let (Decider { terms, filler, .. }, now) = (&mut self.decider, self.snapshot.calendar().moment(now));
+        let circumstances = Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now };
+        let mut page = Page::new(self.snapshot, (&request, terms), circumstances);
+        page.survey(&mut filler.search, &mut warnings);
+        for seat in page.seats.clone() {
+            let (position, logged, mut filling) =
+                (seat.position as usize, &logged.slots[seat.requested], page.open(seat));
+            page.find_turns(&mut filling, &mut filler.search, &mut slot_rng(0, seat.requested));
             self.requests[position].0 += 1;
             self.requests[position].1 += weight;
             let mut matches = Vec::new();
             for group in groups_of(position) {
-                root.matcher.matches(group, &self.decider.terms, &mut self.decider.search).append_to(&mut matches);
+                root.matcher.matches(group, page.terms, &mut filler.search).append_to(&mut matches);
             }
             matches.sort_unstable();
             matches.dedup();
             let winners: Vec<_> = logged.ads.iter().map(|labels| labels.unpack().campaign).collect();
             let has_won = |&entry: &u32| winners.contains(&root.campaigns[entry as usize].id.as_str());
-            let has_room = page.vacancies(&root.slots[position], wanted.count) > winners.len();
+            let has_room = filling.vacancies > winners.len();
             let last_winner = matches.iter().copied().rfind(has_won).unwrap_or(0);
             for entry in matches.iter().copied() {
                 let was_offered = has_room || root.campaigns[entry as usize].end_of_ties <= last_winner;
-                let reason = (!has_won(&entry)).then(|| loss(&mut page, position, entry, was_offered));
+                let reason = (!has_won(&entry)).then(|| loss(&mut page, &filling, entry, was_offered));
                 *self.outcomes.entry(entry).or_default().entry(reason).or_default() += weight;
             }
-            matches.into_iter().filter(has_won).for_each(|entry| page.push(position as u32, requested, entry, 0));
+            matches.into_iter().filter(has_won).for_each(|entry| page.push(&mut filling, entry, (0, None)));
         }
     }
 
@@ -84,16 +83,18 @@ impl<'s> Funnels<'s> {
     }
 }
 
-fn loss(page: &mut Page<'_, '_>, position: usize, entry: u32, was_offered: bool) -> Reason {
-    let slot = &page.root.slots[position];
-    if let Err(refusal) = page.admit(slot, entry).and(page.admit_slot(slot)) {
+fn loss<'s>(page: &mut Page<'s, '_, '_>, filling: &Filling<'s>, entry: u32, was_offered: bool) -> Reason {
+    if let Err(refusal) = page.admit(filling, entry).and(page.admit_slot(filling)) {
         return refusal.reason;
     }
     let campaign = &page.root.campaigns[entry as usize];
+    let arrangement = campaign.arrangement.as_ref();
     match page.fund(entry) {
         Err(shortfall) => shortfall.reason(),
         Ok(()) if !was_offered => Reason::Outranked,
         // What kept it out then has passed, so it is one of the rules that come and go.
+        Ok(()) if arrangement.is_some_and(|it| it.takes_several()) => Reason::IncompleteRoadblock,
+        Ok(()) if arrangement.is_some_and(|it| !it.checks.is_empty()) => Reason::Ineligible,
         Ok(()) if campaign.share.is_some() => Reason::OutsideShare,
         Ok(()) if !matches!(campaign.pacing, ArchivedPacing::Asap) => Reason::AheadOfPace,
         Ok(()) if !campaign.limits().is_empty() => Reason::BudgetReached,

@@ -7,11 +7,13 @@ use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
 use super::page::Page;
-use super::{Billing, Circumstances, Decider, Resolved, Standing};
-use crate::auction::{Auction, Conversion, FloorSource, Format, Imp, Invitation, Rank};
+use super::seat::Seat;
+use super::{Circumstances, Decider, Resolved, Standing, Warnings};
+use crate::auction::{Auction, Conversion, FloorSource, Format, Imp, Invitation, Rank, Refusal};
 use crate::budget::{Ledger, Measure, Owner, Period};
 use crate::catalog::Tier;
 use crate::exchange::{ArchivedDsp, ArchivedPlacement, Entry};
+use crate::inventory::checks::Verdicts;
 use crate::money::Money;
 use crate::reason::Reason;
 use crate::request::SlotRequest;
@@ -26,48 +28,61 @@ pub(super) fn slot_rng(seed: u64, requested: usize) -> SmallRng {
 }
 
 impl ArchivedRoot {
-    /// How many of the slots there are up to the last that has a DSP. With none, no one can be invited.
-    pub fn slots_up_to_bidders(&self, slots: &[SlotRequest<'_>]) -> usize {
-        let has_bidders = |slot| !self.exchange.placements_of(slot).is_empty();
-        slots.iter().rposition(|wanted| self.find_slot(&wanted.id).is_some_and(has_bidders)).map_or(0, |last| last + 1)
+    /// If not, no one can be invited.
+    pub fn has_bidders(&self, slots: &[SlotRequest<'_>]) -> bool {
+        slots
+            .iter()
+            .filter_map(|wanted| self.find_slot(&wanted.id))
+            .any(|slot| !self.exchange.placements_of(slot).is_empty())
     }
 }
 
 impl Decider {
     /// Adds an invitation for every placement of the requested slots. It reserves nothing.
-    pub fn invite(&mut self, resolved: &Resolved<'_, '_>, standing: Standing<'_>, auction: &mut Auction<'_>) {
-        let (Standing { mut user, mut ledger, billing, now }, &Resolved { snapshot, slots, visitor, context, .. }) =
+    pub fn invite(&mut self, resolved: &Resolved<'_, '_, '_>, standing: Standing<'_>, auction: &mut Auction<'_>) {
+        let (Standing { mut user, mut ledger, billing, now }, &Resolved { snapshot, request, .. }) =
             (standing, resolved);
         let (root, now, observed) = (snapshot.root(), snapshot.calendar().moment(now), ledger);
-        let mut page = Page::new(
-            snapshot,
-            visitor,
-            context,
-            Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now },
-        );
-        for (requested, wanted) in slots.iter().enumerate().take(root.slots_up_to_bidders(slots)) {
-            let Some(slot) = root.find_slot(&wanted.id) else { continue };
-            let vacancies = page.vacancies(&root.slots[slot], wanted.count);
-            let is_closed = vacancies == 0 || page.imp(requested).is_some_and(|imp| imp.is_closed);
-            let of_slot = page.admit_slot(&root.slots[slot]).map_err(|refusal| refusal.reason).and(match billing {
-                _ if is_closed => Err(Reason::NoRoom),
-                Billing::Stopped => Err(Reason::JournalFailing),
-                Billing::Open => Ok(()),
+        let circumstances = Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now };
+        let mut page = Page::new(snapshot, (request, &self.terms), circumstances);
+        page.survey(&mut self.filler.search, &mut Warnings::default());
+        // Checks are asked while DSPs are, so none of their campaigns can be counted on.
+        page.verdicts = Verdicts::Known(Vec::new());
+        let placements = |seat: &Seat<'_>| root.exchange.placements_of(seat.position as usize);
+        for at in 0..page.seats.iter().rposition(|seat| !placements(seat).is_empty()).map_or(0, |last| last + 1) {
+            let (seat, mut before) = (page.seats[at], None);
+            // A roadblock may have taken places in it, and may yet lose its first slot to a bid.
+            let places = page.vacancies(&seat) + page.count_in(&seat);
+            let rng = &mut slot_rng(auction.seed, seat.requested);
+            self.filler.fill(&mut page, seat, None, rng, |page, filling| {
+                _ = before.get_or_insert_with(|| page.admit_slot(filling))
             });
-            let placed = page.ads.len();
-            self.fill(&mut page, slot, requested, wanted, None, &mut slot_rng(auction.seed, requested));
-            if root.exchange.placements_of(slot).is_empty() {
+            if placements(&seat).is_empty() {
                 continue;
             }
-            let bar =
-                page.ads[placed..].last().filter(|_| page.ads.len() - placed == vacancies).map(|ad| ad.campaign.rank());
-            let matches = root.matcher.matches(root.exchange_group(slot), &self.terms, &mut self.search);
+            let is_closed = places == 0 || page.imp(seat.requested).is_some_and(|imp| imp.is_closed);
+            let of_slot = before
+                .unwrap_or(Ok(()))
+                .and(if is_closed { Err(Reason::NoRoom) } else { page.admit_billing() }.map_err(Into::into));
+            let bar = page.ranks_in(&seat).max().filter(|_| page.count_in(&seat) == places);
+            let matches =
+                root.matcher.matches(root.exchange_group(seat.position as usize), &self.terms, &mut self.filler.search);
             let matches: SmallVec<[_; 16]> =
                 matches.map(|entry| Entry::at(entry as usize - root.campaigns.len(), &root.exchange)).collect();
-            for placement in root.exchange.placements_of(slot) {
-                let mut invitation = price(&page, observed, &matches, requested, placement);
-                let outcome = of_slot.and_then(|()| qualify(&page, observed, &matches, bar, &mut invitation));
-                invitation.refusal = outcome.err().map(Into::into);
+            for placement in placements(&seat) {
+                let mut invitation = price(&page, observed, &matches, seat.requested, placement);
+                let dsp = &root.exchange.dsps[invitation.dsp];
+                let outcome =
+                    of_slot.and_then(|()| page.admit_dsp(&seat, &dsp.id)).map_err(Refusal::from).and_then(|()| {
+                        qualify(&page, observed, &matches, bar, &mut invitation)?;
+                        let is_left_out = dsp.is_preload_only && !page.is_preload;
+                        if is_left_out {
+                            Err(Refusal::new(Reason::NotCached, "it bids only for ads that are preloaded"))
+                        } else {
+                            Ok(())
+                        }
+                    });
+                invitation.refusal = outcome.err();
                 auction.invitations.push(invitation);
             }
         }
@@ -84,7 +99,7 @@ fn click_rate(root: &ArchivedRoot, dsp: &ArchivedDsp, placement: &ArchivedPlacem
         as u32)
 }
 
-fn price(page: &Page<'_, '_>, ledger: &Ledger, matches: &[Entry], requested: usize, position: usize) -> Invitation {
+fn price(page: &Page<'_, '_, '_>, ledger: &Ledger, matches: &[Entry], requested: usize, position: usize) -> Invitation {
     let (root, placement) = (page.root, &page.root.exchange.placements[position]);
     let (slot, dsp) = (placement.slot.to_native() as usize, &root.exchange.dsps[placement.dsp.to_native() as usize]);
     let rules = matches
@@ -122,7 +137,7 @@ fn price(page: &Page<'_, '_>, ledger: &Ledger, matches: &[Entry], requested: usi
 
 /// `bar` is the rank of the last campaign, if campaigns would fill the slot.
 fn qualify(
-    page: &Page<'_, '_>,
+    page: &Page<'_, '_, '_>,
     mut ledger: &Ledger,
     matches: &[Entry],
     bar: Option<Rank>,

@@ -15,7 +15,7 @@ pub struct Warnings(pub Vec<String>);
 
 impl Warnings {
     #[cold]
-    fn add(&mut self, message: fmt::Arguments<'_>) {
+    pub(super) fn add(&mut self, message: fmt::Arguments<'_>) {
         if self.0.len() < MAX_WARNINGS {
             self.0.push(message.to_string());
         }

@@ -5,6 +5,7 @@
 
 mod agent;
 mod geo;
+mod individual;
 mod knowledge;
 
 use std::borrow::Cow;
@@ -35,6 +36,8 @@ pub struct Needs {
     pub agent: bool,
     /// Some block or allow list is in force.
     pub screening: bool,
+    /// There are experiments, test devices or feedback.
+    pub personal: bool,
 }
 
 /// Those from the address, and then those from the user agent.
@@ -89,6 +92,9 @@ impl Enricher {
         }
         if root.needs.screening {
             prepare_screening(request);
+        }
+        if root.needs.personal {
+            individual::apply(request, sources);
         }
     }
 

@@ -18,13 +18,56 @@ pub enum Beacon {
     Close,
     Download,
     Install,
+    DownloadComplete,
+    DownloadFailed,
+    DeepLinkOpened,
+    DeepLinkFailed,
+    MiniProgramOpened,
+    MiniProgramFailed,
+    LandingLoaded,
+    LandingFailed,
+    /// Of a slot: the client showed an ad from its own waterfall.
+    Fallback,
+    /// These two are counted by their own URLs.
+    Hide,
+    Reward,
+}
+
+impl Beacon {
+    /// Those that clients send for an ad.
+    pub const SENT: [Beacon; 19] = {
+        use Beacon::*;
+        [
+            Render,
+            Viewable,
+            VideoStart,
+            FirstQuartile,
+            Midpoint,
+            ThirdQuartile,
+            VideoComplete,
+            Skip,
+            Close,
+            Download,
+            Install,
+            DownloadComplete,
+            DownloadFailed,
+            DeepLinkOpened,
+            DeepLinkFailed,
+            MiniProgramOpened,
+            MiniProgramFailed,
+            LandingLoaded,
+            LandingFailed,
+        ]
+    };
 }
 
 impl std::str::FromStr for Beacon {
-    type Err = serde::de::value::Error;
+    type Err = ();
 
-    fn from_str(name: &str) -> Result<Beacon, Self::Err> {
-        Beacon::deserialize(name.into_deserializer())
+    /// Of those that clients send for an ad.
+    fn from_str(name: &str) -> Result<Beacon, ()> {
+        let read: Result<_, serde::de::value::Error> = Beacon::deserialize(name.into_deserializer());
+        read.ok().filter(|beacon| Beacon::SENT.contains(beacon)).ok_or(())
     }
 }
 

@@ -55,6 +55,14 @@ pub enum Entry<'a> {
         delivery: Delivery,
         status: u16,
     },
+    /// A reward was earned, and its callback is owed as a notice is. It has a serial of its own.
+    Reward {
+        ad: AdId,
+        at: Moment,
+        labels: PackedLabels<'a>,
+        expires: Second,
+        notice: &'a str,
+    },
 }
 
 /// What reports add up.
@@ -157,9 +165,10 @@ impl Entry<'_> {
     pub fn partition(&self) -> Option<Partition> {
         match self {
             Entry::Tally { .. } | Entry::BudgetHold(_) => None,
-            Entry::Event(Event { ad, .. }) | Entry::Conversion(Conversion { ad, .. }) | Entry::Notice { ad, .. } => {
-                Some(ad.partition)
-            }
+            Entry::Event(Event { ad, .. })
+            | Entry::Conversion(Conversion { ad, .. })
+            | Entry::Notice { ad, .. }
+            | Entry::Reward { ad, .. } => Some(ad.partition),
             Entry::UserHolds { user, .. }
             | Entry::Notes { user, .. }
             | Entry::LinkedImpression { user, .. }

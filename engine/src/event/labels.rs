@@ -9,6 +9,7 @@ use crate::names::fold;
 pub const COHORT_ATTRIBUTES: [&str; 3] = ["os", "country", "region"];
 /// No label has a control character, so these can separate them.
 const BETWEEN_LABELS: &str = "\n";
+const WITHIN_SLOT: char = '\x1f';
 const BEFORE_COHORT: u8 = b'\t';
 const MAX_COHORT_LABEL_BYTES: usize = 48;
 /// Callers choose these values, so they could otherwise fill the reports.
@@ -22,6 +23,10 @@ pub struct Labels<'a> {
     pub advertiser: &'a str,
     pub creative: &'a str,
     pub slot: &'a str,
+    pub publisher: &'a str,
+    pub app: &'a str,
+    pub scene: &'a str,
+    pub style: &'a str,
     pub dsp: &'a str,
     pub placement: &'a str,
     pub deal: &'a str,
@@ -43,27 +48,46 @@ impl<'a> PackedLabels<'a> {
         [campaign, advertiser, creative, ""].join(BETWEEN_LABELS).into()
     }
 
+    /// A slot's label. `path` is its publisher, its app and its scene.
+    pub(crate) fn of_slot(id: &str, path: [&str; 3]) -> String {
+        let label = path.iter().fold(id.to_owned(), |label, name| format!("{label}{WITHIN_SLOT}{name}"));
+        label.trim_end_matches(WITHIN_SLOT).into()
+    }
+
     #[inline]
-    pub fn join(creative: &[u8], slot: &str, cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
+    pub fn join(creative: &[u8], [slot, style]: [&str; 2], cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
         buffer.clear();
         buffer.extend_from_slice(creative);
         buffer.extend_from_slice(slot.as_bytes());
-        buffer.push(BEFORE_COHORT);
-        buffer.extend_from_slice(cohort);
-        PackedLabels(buffer)
+        PackedLabels::end(b"\n\n\n\n", style, cohort, buffer)
     }
 
-    /// `names` are the slot, the DSP, its placement and the deal.
-    pub fn of_bid(names: [&str; 4], cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
+    /// `names` are the slot's label, the DSP, its placement and the deal.
+    pub fn of_bid(names: [&str; 4], style: &str, cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
         buffer.clear();
         buffer.extend_from_slice(&PackedLabels::NO_CREATIVE[1..]);
         names
             .into_iter()
             .flat_map(|name| [BETWEEN_LABELS, name])
             .for_each(|part| buffer.extend_from_slice(part.as_bytes()));
+        PackedLabels::end(b"\n", style, cohort, buffer)
+    }
+
+    #[inline]
+    fn end(before_style: &[u8], style: &str, cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
+        if !style.is_empty() {
+            buffer.extend_from_slice(before_style);
+            buffer.extend_from_slice(style.as_bytes());
+        }
         buffer.push(BEFORE_COHORT);
         buffer.extend_from_slice(cohort);
         PackedLabels(buffer)
+    }
+
+    /// Those of its slot alone.
+    pub fn of_its_slot(self, buffer: &mut Vec<u8>) -> PackedLabels<'_> {
+        let slot = str::from_utf8(self.split()[0].0).unwrap_or_default().split(BETWEEN_LABELS).nth(3);
+        PackedLabels::join(PackedLabels::NO_CREATIVE, [slot.unwrap_or_default(), ""], &[], buffer)
     }
 
     /// The ad's own part, and its cohort. Either unpacks by itself.
@@ -78,10 +102,27 @@ impl<'a> PackedLabels<'a> {
             let text = str::from_utf8(part.0).unwrap_or_default();
             text.trim_start_matches(char::from(BEFORE_COHORT)).split(['\n'])
         });
-        let [campaign, advertiser, creative, slot, dsp, placement, deal] =
+        let [campaign, advertiser, creative, slot, dsp, placement, deal, style] =
             std::array::from_fn(|_| ad.next().unwrap_or_default());
         let [os, country, region] = std::array::from_fn(|_| cohort.next().unwrap_or_default());
-        Labels { campaign, advertiser, creative, slot, dsp, placement, deal, os, country, region }
+        let mut path = slot.split(WITHIN_SLOT);
+        let [slot, publisher, app, scene] = std::array::from_fn(|_| path.next().unwrap_or_default());
+        Labels {
+            campaign,
+            advertiser,
+            creative,
+            slot,
+            publisher,
+            app,
+            scene,
+            style,
+            dsp,
+            placement,
+            deal,
+            os,
+            country,
+            region,
+        }
     }
 }
 
@@ -144,7 +185,7 @@ mod tests {
         let mut labels = |values, digest| {
             let id = cohorts.id(&Cohort { values, digest });
             let creative = PackedLabels::of_creative("c", "A", "r");
-            let labels = PackedLabels::join(&creative, "s", cohorts.packed(id), &mut buffer).unpack();
+            let labels = PackedLabels::join(&creative, ["s", ""], cohorts.packed(id), &mut buffer).unpack();
             [labels.advertiser, labels.slot, labels.os, labels.country, labels.region].join("|")
         };
         assert_eq!(labels([" iOS", "", "WIEN"], 0), "A|s|ios||wien");

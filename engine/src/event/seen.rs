@@ -37,6 +37,11 @@ impl SeenEvents {
         serials.insert((ad.serial % (1 << RUN_BITS)) as u32)
     }
 
+    pub fn has_impression(&self, ad: AdId) -> bool {
+        let run = self.runs.get(&(ad.epoch, ad.serial >> RUN_BITS));
+        run.is_some_and(|run| run.impressions.contains((ad.serial % (1 << RUN_BITS)) as u32))
+    }
+
     pub fn forget_expired(&mut self, now: Second) {
         self.runs.retain(|_, run| run.expires > now);
     }

@@ -36,6 +36,13 @@ pub enum Purpose {
     ClickId(Partition),
     /// It names the advertiser whose conversions it may report.
     Postback,
+    /// These two hold claims.
+    Feedback(Partition),
+    Reward(Partition),
+    /// It holds a [`Preview`](crate::preview::Preview).
+    Preview,
+    /// It holds a [`Standby`](crate::preload::Standby).
+    Standby,
 }
 
 /// Memory that one token after another is sealed or opened in.
@@ -48,6 +55,10 @@ impl Purpose {
             Purpose::Event(kind, partition) => (kind as u8, partition.number()),
             Purpose::ClickId(partition) => (2, partition.number()),
             Purpose::Postback => (3, 0),
+            Purpose::Feedback(partition) => (4, partition.number()),
+            Purpose::Reward(partition) => (5, partition.number()),
+            Purpose::Preview => (6, 0),
+            Purpose::Standby => (7, 0),
         };
         let [low, high] = partition.to_le_bytes();
         [FORMAT_VERSION, key.id, low, high, purpose]

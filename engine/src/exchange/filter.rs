@@ -39,6 +39,18 @@ pub enum Downloads {
     Refuse,
 }
 
+impl ArchivedDownloads {
+    pub(crate) fn admit(&self, is_download: bool, discloses: bool) -> Result<(), (Reason, &'static str)> {
+        match self {
+            ArchivedDownloads::Refuse if is_download => Err((Reason::BlockedApp, "it is for a download")),
+            ArchivedDownloads::Disclosed if is_download && !discloses => {
+                Err((Reason::Undisclosed, "it does not say all that an app must"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// A domain in lower case, from that or from a URL.
 pub fn domain(text: &str) -> String {
     let (text, parse) = (text.trim().trim_start_matches(['*', '.']), |url: &str| {
@@ -51,8 +63,15 @@ pub fn domain(text: &str) -> String {
     host.strip_prefix("www.").map_or_else(|| host.clone(), String::from)
 }
 
+/// Those that are written out in HTML.
+pub(crate) fn urls_in(html: &str) -> impl Iterator<Item = &str> {
+    html.split(|c: char| c.is_ascii_whitespace() || "\"'<>()".contains(c)).filter_map(|word| {
+        Some(&word[word.find("http").filter(|&at| word[at..].contains("://")).or(word.find("//"))?..])
+    })
+}
+
 /// The text, and then each that it is a part of: `ads.x.com` of `x.com`.
-pub(crate) fn domain_and_parents(domain: &str) -> impl Iterator<Item = &str> {
+pub fn domain_and_parents(domain: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(domain), |domain| Some(domain.split_once('.')?.1))
 }
 
@@ -129,14 +148,9 @@ impl ArchivedFilter {
             return Err(Refusal { reason: Reason::BlockedCreative, detail: found.to_string() });
         }
         self.admit(bid)?;
-        match self.downloads {
-            _ if bid.bundle.is_empty() => {}
-            ArchivedDownloads::Refuse => return Err(Refusal::new(Reason::BlockedApp, "it is for a download")),
-            ArchivedDownloads::Disclosed if !bid.discloses_app => {
-                return Err(Refusal::new(Reason::Undisclosed, "`ext.app` lacks a field"));
-            }
-            _ => {}
-        }
+        self.downloads
+            .admit(bid.is_download(), bid.discloses_app)
+            .map_err(|(reason, why)| Refusal::new(reason, why))?;
         let found = words.and_then(|words| bid.texts().find_map(|text| words.find(&text)));
         found.map_or(Ok(()), |detail| Err(Refusal { reason: Reason::SensitiveWord, detail }))
     }

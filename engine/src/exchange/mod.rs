@@ -66,6 +66,7 @@ pub struct Supply {
 pub struct NativeSupply {
     /// A Native 1.2 request.
     pub request: String,
+    pub needs_image: bool,
 }
 
 #[derive(Clone, Debug, Archive, Serialize)]
@@ -110,6 +111,10 @@ pub struct Dsp {
     pub price_detail: PriceDetail,
     pub tcf_vendor: Option<u16>,
     pub sync_url: Option<String>,
+    /// Each of its client macros, with ours for the same.
+    pub client_macros: Vec<(String, String)>,
+    /// Whether it bids only when ads are preloaded, and not again when one is to be shown.
+    pub is_preload_only: bool,
     /// The positions of the audiences that it owns.
     pub audiences: Vec<u32>,
 }

@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::event::EventKind;
+use crate::marks::Mark;
 use crate::names::digest;
 use crate::time::{Calendar, SECONDS_PER_DAY, Second};
 
@@ -34,9 +35,29 @@ pub enum Scope<'a> {
         dsp: &'a str,
         creative: u128,
     },
+    Publisher(&'a str),
+    App(&'a str),
+    Scene(&'a str),
+    Step {
+        rotation: &'a str,
+        step: Mark,
+    },
 }
 
-const SCOPE_NAMES: [&str; 8] = ["creative", "campaign", "advertiser", "category", "slot", "DSP", "deal", "repeat"];
+const SCOPE_NAMES: [&str; 12] = [
+    "creative",
+    "campaign",
+    "advertiser",
+    "category",
+    "slot",
+    "DSP",
+    "deal",
+    "repeat",
+    "publisher",
+    "app",
+    "scene",
+    "rotation",
+];
 
 impl Scope<'_> {
     /// Its position in [`SCOPE_NAMES`], and a digest of its ID.
@@ -50,6 +71,10 @@ impl Scope<'_> {
             Scope::Dsp(id) => (5, digest(0, id)),
             Scope::Deal { dsp, deal } => (6, digest(digest(0, dsp) as u64, deal)),
             Scope::Bid { dsp, creative } => (7, digest(creative as u64, dsp)),
+            Scope::Publisher(id) => (8, digest(0, id)),
+            Scope::App(id) => (9, digest(0, id)),
+            Scope::Scene(id) => (10, digest(0, id)),
+            Scope::Step { rotation, step } => (11, digest(u64::from_le_bytes(step), rotation)),
         }
     }
 }
@@ -64,6 +89,10 @@ pub enum Window {
     Lifetime,
     /// This many seconds before now.
     Rolling(u32),
+    /// Like [`Window::Days`], but all of one day's events count as one, and none is held.
+    DaysSeen(u32),
+    /// An event counts nothing, and empties the counter.
+    Clearing,
 }
 
 impl Window {
@@ -71,7 +100,8 @@ impl Window {
     pub(super) fn expiry(self, now: Second, calendar: &Calendar) -> Second {
         match self {
             Window::Hour => calendar.end_of_hour(now),
-            Window::Days(days) => calendar.end_of_days(now, days),
+            Window::Days(days) | Window::DaysSeen(days) => calendar.end_of_days(now, days),
+            Window::Clearing => now,
             Window::Week => calendar.end_of_week(now),
             Window::Month => calendar.end_of_month(now),
             Window::Lifetime => now.plus(LIFETIME_SECONDS),
@@ -91,7 +121,8 @@ pub type PackedCap = [u8; 12];
 #[repr(C)]
 pub struct Cap {
     pub(super) counter: Counter,
-    /// The limit in the low 12 bits, then the scope in 3, then whether it counts clicks. Big-endian, so it sorts.
+    /// The limit in the low 11 bits, then the scope in 4 with its top bit first, then whether it counts clicks.
+    /// Big-endian, so it sorts.
     limit: [u8; 2],
     /// The window's kind in the top 3 bits, and its length in the rest.
     window: [u8; 4],
@@ -100,7 +131,8 @@ pub struct Cap {
 impl Cap {
     pub fn new(scope: Scope<'_>, kind: EventKind, window: Window, limit: u16) -> Cap {
         let (scope, id) = scope.identity();
-        let counted = u16::from(kind == EventKind::Click) << 15 | u16::from(scope) << 12;
+        let counted =
+            u16::from(kind == EventKind::Click) << 15 | u16::from(scope & 7) << 12 | u16::from(scope >> 3) << 11;
         let (window_kind, length) = match window {
             Window::Hour => (0, 0),
             Window::Days(days) => (1, days),
@@ -108,10 +140,21 @@ impl Cap {
             Window::Month => (3, 0),
             Window::Lifetime => (4, 0),
             Window::Rolling(seconds) => (5, seconds),
+            Window::DaysSeen(days) => (6, days),
+            Window::Clearing => (7, 0),
         };
         let window = (window_kind << 29 | length).to_le_bytes();
         let hash = xxh3_64(&[&id.to_le_bytes()[..], &counted.to_le_bytes(), &window].concat()).to_le_bytes();
         Cap { counter: std::array::from_fn(|at| hash[at]), limit: (counted | limit).to_be_bytes(), window }
+    }
+
+    /// What makes an impression empty its counter.
+    pub(crate) fn clearing(&self) -> Cap {
+        Cap { counter: self.counter, ..Cap::new(Scope::Slot(""), EventKind::Impression, Window::Clearing, 0) }
+    }
+
+    pub(crate) fn is_for_life(&self) -> bool {
+        self.window() == Window::Lifetime
     }
 
     /// Of caps that share a counter, keeps the one with the lowest limit. Two would count each event twice.
@@ -130,7 +173,7 @@ impl Cap {
     }
 
     pub fn limit(&self) -> u32 {
-        u32::from(u16::from_be_bytes(self.limit) & 0xfff)
+        u32::from(u16::from_be_bytes(self.limit) & 0x7ff)
     }
 
     pub fn kind(&self) -> EventKind {
@@ -146,7 +189,9 @@ impl Cap {
             2 => Window::Week,
             3 => Window::Month,
             4 => Window::Lifetime,
-            _ => Window::Rolling(length),
+            5 => Window::Rolling(length),
+            6 => Window::DaysSeen(length),
+            _ => Window::Clearing,
         }
     }
 }
@@ -154,16 +199,16 @@ impl Cap {
 /// Such as "campaign cap of 3 impressions per day".
 impl fmt::Display for Cap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scope = SCOPE_NAMES[usize::from(self.limit[0] >> 4 & 7)];
+        let scope = SCOPE_NAMES[usize::from(self.limit[0] >> 4 & 7 | self.limit[0] & 8)];
         let plural = if self.limit() == 1 { "" } else { "s" };
         write!(f, "{scope} cap of {} {}{plural} ", self.limit(), self.kind().name())?;
         match self.window() {
             Window::Hour => write!(f, "per hour"),
             Window::Days(1) => write!(f, "per day"),
-            Window::Days(days) => write!(f, "per {days} days"),
+            Window::Days(days) | Window::DaysSeen(days) => write!(f, "per {days} days"),
             Window::Week => write!(f, "per week"),
             Window::Month => write!(f, "per month"),
-            Window::Lifetime => write!(f, "per lifetime"),
+            Window::Lifetime | Window::Clearing => write!(f, "per lifetime"),
             Window::Rolling(seconds) => write!(f, "within {:#}", SignedDuration::from_secs(seconds.into())),
         }
     }

@@ -57,6 +57,17 @@ impl Record {
         self.entries[self.range(cap)].iter().map(|entry| u32::from(entry.count & MAX_COUNT)).sum()
     }
 
+    /// Like [`Record::used`], but a day counts only once it is over.
+    pub(crate) fn completed(&self, cap: &Cap, now: Second, calendar: &Calendar) -> u32 {
+        let used = self.used(cap);
+        let is_by_day = used > 0 && matches!(cap.window(), Window::DaysSeen(_));
+        used - u32::from(is_by_day && self.has(cap, cap.window().expiry(now, calendar)))
+    }
+
+    fn has(&self, cap: &Cap, until: Second) -> bool {
+        self.entries[self.range(cap)].iter().any(|entry| entry.until == until.0.to_le_bytes())
+    }
+
     /// For each entry, how many events or holds it has, and until when they count.
     pub fn counts(&self) -> impl Iterator<Item = (u8, Second)> {
         self.entries.iter().map(|entry| (entry.count & MAX_COUNT, Second(u32::from_le_bytes(entry.until))))
@@ -80,10 +91,21 @@ impl Record {
         for cap in caps {
             self.release(cap, held_until);
             let until = cap.window().expiry(now, calendar);
-            if cap.window() == Window::Lifetime {
-                let range = self.range(cap);
-                let counted = self.entries[range].iter_mut().filter(|entry| entry.count & HELD == 0);
-                counted.for_each(|entry| entry.until = until.0.to_le_bytes());
+            match cap.window() {
+                Window::Lifetime => {
+                    let range = self.range(cap);
+                    let counted = self.entries[range].iter_mut().filter(|entry| entry.count & HELD == 0);
+                    counted.for_each(|entry| entry.until = until.0.to_le_bytes());
+                }
+                Window::DaysSeen(_) => {
+                    (!self.has(cap, until)).then(|| self.add(cap, until, 0));
+                    continue;
+                }
+                Window::Clearing => {
+                    self.entries.drain(self.range(cap));
+                    continue;
+                }
+                _ => {}
             }
             self.add(cap, until, 0);
             if cap.kind() == EventKind::Impression && self.used(cap) > cap.limit() {

@@ -69,6 +69,11 @@ impl ArchivedMatcher {
         self.vocabulary.terms(facts, terms);
     }
 
+    /// Whether the terms meet the targeting of an entry that can be tested by itself.
+    pub(crate) fn holds(&self, entry: u32, terms: &[Term]) -> bool {
+        residual::of(&self.residuals, entry).holds(terms)
+    }
+
     /// The entries of `group` whose targeting the terms meet, in ascending order.
     pub fn matches<'a>(&'a self, group: usize, terms: &'a [Term], scratch: &'a mut Scratch) -> Matches<'a> {
         Matches::new(&self.indexes[group], &self.residuals, terms, scratch)

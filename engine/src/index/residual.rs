@@ -47,6 +47,11 @@ impl Residual {
     }
 }
 
+/// They are sorted, and have the entry.
+pub(super) fn of(residuals: &[ArchivedResidual], entry: u32) -> &ArchivedResidual {
+    &residuals[residuals.partition_point(|residual| residual.entry < entry)]
+}
+
 impl ArchivedResidual {
     pub(super) fn holds(&self, terms: &[Term]) -> bool {
         self.node_holds(0, terms)

@@ -143,7 +143,7 @@ impl<'a> Matches<'a> {
     /// Tests one entry against its whole expression.
     #[cold]
     pub(crate) fn confirm(&self, entry: u32) -> bool {
-        self.residuals[self.residuals.partition_point(|residual| residual.entry < entry)].holds(self.terms)
+        super::residual::of(self.residuals, entry).holds(self.terms)
     }
 }
 

@@ -1,23 +1,21 @@
 //! Turns a checked catalog into a snapshot's bytes.
 
-use std::cmp::Reverse;
-
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use rkyv::rancor::{Panic, ResultExt};
 use rkyv::util::AlignedVec;
 
 use super::ALIGNMENT;
+use super::campaigns::{self, rank};
 use super::layout::{self, Root, slot_digest};
-use crate::auction::{Part, Parts};
 use crate::budget::{Owner, PackedLimit};
-use crate::catalog::{Campaign, Catalog, Content, Creative, Price, Slot, Tier};
+use crate::catalog::{Campaign, Catalog, Slot};
 use crate::enrich::{DERIVED, FROM_ADDRESS, Needs};
-use crate::event::{COHORT_ATTRIBUTES, EventKind, PackedLabels};
+use crate::event::COHORT_ATTRIBUTES;
 use crate::exchange::Terms;
 use crate::frequency::Cap;
 use crate::index::Matcher;
-use crate::money::Money;
-use crate::names::{NameTable, digest, folded_digest};
+use crate::inventory::{Inventory, SlotSettings};
+use crate::names::{NameTable, digest};
 use crate::targeting::{AUDIENCE, AttributeId, Expr, Schema};
 
 const AMPLE_BYTES_PER_CAMPAIGN: usize = 2048;
@@ -37,6 +35,13 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
     ranked.sort_by_cached_key(|campaign| rank(campaign));
     let attributes = catalog.schema.attributes();
     let (owners, owner_limits) = owners(&catalog);
+    let first_directive = (ranked.len() + catalog.bookings.len()) as u32;
+    let inventory = Inventory {
+        first_directive,
+        first_condition: first_directive + catalog.wiring.directives.len() as u32,
+        first_group: (catalog.slots.len() * if catalog.exchange.dsps.is_empty() { 2 } else { 3 }) as u32,
+        ..catalog.inventory.clone()
+    };
     let root = Root {
         owners,
         owner_limits,
@@ -53,10 +58,12 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
         profiles: catalog.profiles.clone(),
         guard: catalog.guard.clone(),
         slot_names: names(catalog.slots.iter().map(|slot| slot_digest(slot.id))),
-        slots: catalog.slots.iter().map(slot).collect(),
-        campaigns: campaigns(&ranked),
-        sources: ranked.iter().copied().map(source).collect(),
-        matcher: matcher(&catalog, &ranked),
+        slots: catalog.slots.iter().zip(&catalog.wiring.slots).map(slot).collect(),
+        campaigns: campaigns::lay_out(&ranked),
+        campaign_names: names(ranked.iter().map(|campaign| digest(0, campaign.id))),
+        sources: ranked.iter().copied().map(campaigns::source).collect(),
+        matcher: matcher(&catalog, &ranked, &inventory),
+        inventory,
         settings: catalog.settings.clone(),
         exchange: catalog.exchange.clone(),
     };
@@ -64,11 +71,6 @@ pub fn compile(catalog: Catalog<'_>) -> Compiled {
     // Room that is never written to costs nothing, and growing would copy it all.
     let bytes = AlignedVec::with_capacity(root.campaigns.len() * AMPLE_BYTES_PER_CAMPAIGN);
     Compiled(rkyv::api::high::to_bytes_in::<_, Panic>(&root, bytes).always_ok())
-}
-
-/// Lower is better. A share goes before its equals, or they would take half of it.
-fn rank(campaign: &Campaign<'_>) -> (Tier, Reverse<Money>, bool) {
-    (campaign.tier, Reverse(campaign.price.effective_cpm()), campaign.share.is_none())
 }
 
 fn has_caps(catalog: &Catalog<'_>) -> bool {
@@ -79,6 +81,7 @@ fn has_caps(catalog: &Catalog<'_>) -> bool {
         || catalog.campaigns.iter().any(is_capped)
         || terms(catalog).any(|terms| !terms.caps.is_empty())
         || catalog.exchange.filters.iter().any(|filter| filter.repeat_seconds.is_some())
+        || !catalog.inventory.rotations.is_empty()
 }
 
 fn terms<'c>(catalog: &'c Catalog<'_>) -> impl Iterator<Item = &'c Terms> {
@@ -90,6 +93,8 @@ fn expressions<'c>(campaigns: impl Iterator<Item = &'c Campaign<'c>>, catalog: &
     campaigns
         .map(|campaign| &campaign.targeting)
         .chain(catalog.bookings.iter().map(|booking| &booking.targeting))
+        .chain(&catalog.wiring.directives)
+        .chain(&catalog.wiring.conditions)
         .collect()
 }
 
@@ -100,6 +105,10 @@ fn needs(catalog: &Catalog<'_>) -> Needs {
     for targeting in expressions(catalog.campaigns.iter(), catalog) {
         targeting.for_each_condition(&mut |condition| is_targeted[condition.attribute.index()] = true);
     }
+    let told = catalog.inventory.checks.iter().flat_map(|check| &check.attributes).map(String::as_str);
+    let variants = catalog.campaigns.iter().flat_map(|campaign| &campaign.creatives).flat_map(|it| &it.variant);
+    let in_macros = variants.flat_map(|variant| &variant.holes).filter_map(|hole| hole.attribute());
+    told.chain(in_macros).filter_map(|name| schema.find(name)).for_each(|id| is_targeted[id.index()] = true);
     let derived = DERIVED.map(|name| {
         let is_wanted = |id: AttributeId| {
             schema.is_declared(id)
@@ -117,76 +126,59 @@ fn needs(catalog: &Catalog<'_>) -> Needs {
         .chain([&catalog.guard])
         .flatten();
     let screening = guards.any(|guard| !guard.block.is_empty() || !guard.allow.is_empty());
-    Needs { derived, agent: derived[FROM_ADDRESS..].contains(&true), screening }
+    let Inventory { experiments, test_devices, feedback_seconds, .. } = &catalog.inventory;
+    let personal = !experiments.is_empty() || !test_devices.is_empty() || feedback_seconds.is_some();
+    Needs { derived, agent: derived[FROM_ADDRESS..].contains(&true), screening, personal }
 }
 
 fn names(digests: impl ExactSizeIterator<Item = u128>) -> NameTable {
     NameTable::new(digests.enumerate().map(|(position, digest)| (digest, position as u32)))
 }
 
-fn matcher(catalog: &Catalog<'_>, ranked: &[&Campaign<'_>]) -> Matcher {
-    let mut groups = vec![Vec::new(); catalog.slots.len() * 2];
+fn matcher(catalog: &Catalog<'_>, ranked: &[&Campaign<'_>], inventory: &Inventory) -> Matcher {
+    let (mut groups, first_group) = (vec![Vec::new(); inventory.first_group as usize], inventory.first_group as usize);
+    let entries = |numbers: &Vec<u32>| numbers.iter().map(|number| inventory.first_directive + number).collect();
+    groups.extend(catalog.wiring.groups.iter().map(entries));
     for (campaign, entry) in ranked.iter().zip(0..) {
         let is_off = campaign.paused || campaign.schedule.end <= catalog.checked_at || !campaign.has_creative();
         for slot in campaign.slots.iter().map(|&slot| slot as usize) {
             let [running, idle] = layout::groups_of(slot);
             groups[if is_off || campaign.is_below_floor_of(&catalog.slots[slot]) { idle } else { running }].push(entry);
         }
+        for arrangement in campaign.arrangement.iter().filter(|_| !is_off) {
+            let steps = arrangement
+                .steps
+                .iter()
+                .map(|&(at, step)| inventory.rotations[at as usize].steps[usize::from(step)].group);
+            steps
+                .chain(arrangement.checks.iter().copied())
+                .for_each(|group| groups[first_group + group as usize].push(entry));
+        }
     }
     let mut is_sampled = Vec::new();
     ranked
         .chunk_by(|a, b| rank(a) == rank(b))
         .for_each(|ties| is_sampled.extend(ties.iter().map(|_| ties.len() >= layout::MANY_TIES)));
-    groups.resize(catalog.slots.len() * if catalog.exchange.dsps.is_empty() { 2 } else { 3 }, Vec::new());
     for (booking, entry) in
         catalog.bookings.iter().zip(ranked.len() as u32..).filter(|_| !catalog.exchange.dsps.is_empty())
     {
         booking.slots.iter().for_each(|&slot| groups[catalog.slots.len() * 2 + slot as usize].push(entry));
     }
     Matcher::build(&catalog.schema, &expressions(ranked.iter().copied(), catalog), &groups, |entry| {
-        is_sampled.get(entry) == Some(&true)
+        is_sampled.get(entry) == Some(&true) || entry >= inventory.first_condition as usize
     })
 }
 
-fn slot(slot: &Slot<'_>) -> layout::Slot {
-    layout::Slot { id: slot.id.into(), max_ads: slot.max_ads, floor_cpm: slot.floor_cpm, caps: Cap::pack(&slot.caps) }
-}
-
-fn campaigns(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
-    let mut categories = HashMap::new();
-    let mut number = |category: &str| {
-        let next = categories.len() as u32;
-        *categories.entry(folded_digest(0, category)).or_insert(next)
-    };
-    let mut compiled = Vec::with_capacity(ranked.len());
-    for ties in ranked.chunk_by(|a, b| rank(a) == rank(b)) {
-        let end_of_ties = (compiled.len() + ties.len()) as u32;
-        compiled.extend(ties.iter().map(|campaign| layout::Campaign {
-            effective_cpm: campaign.price.effective_cpm(),
-            schedule: campaign.schedule.clone(),
-            end_of_ties,
-            category: campaign.category.map(&mut number),
-            exclusive: campaign.exclusive,
-            paused: campaign.paused,
-            tier: campaign.tier,
-            guard: campaign.guard.clone(),
-            caps: Cap::pack(&campaign.caps),
-            limits: limits(campaign),
-            price: campaign.price.each,
-            pacing: campaign.pacing,
-            share: campaign.share,
-            is_billed_by_click: campaign.price.billed == EventKind::Click,
-            window_seconds: campaign.window_seconds,
-            id: campaign.id.into(),
-            creatives: campaign.creatives.iter().filter(|c| c.weight > 0).map(|c| creative(campaign, c)).collect(),
-        }));
+fn slot((slot, settings): (&Slot<'_>, &Option<Box<SlotSettings>>)) -> layout::Slot {
+    let &Slot { id, ref label, max_ads, floor_cpm, .. } = slot;
+    layout::Slot {
+        id: id.into(),
+        label: label.clone(),
+        settings: settings.clone(),
+        max_ads,
+        floor_cpm,
+        caps: Cap::pack(&slot.caps),
     }
-    compiled
-}
-
-fn limits(campaign: &Campaign<'_>) -> Vec<PackedLimit> {
-    let Price { billed, each, clicks_per_million } = campaign.price;
-    campaign.limits.iter().map(|limit| bytemuck::cast(limit.for_ads(billed, each, clicks_per_million))).collect()
 }
 
 fn owners(catalog: &Catalog<'_>) -> (NameTable, Vec<Vec<PackedLimit>>) {
@@ -205,38 +197,4 @@ fn owners(catalog: &Catalog<'_>) -> (NameTable, Vec<Vec<PackedLimit>>) {
         lists.extend((!limits.is_empty()).then(|| bytemuck::cast_slice(limits).to_vec()));
     }
     (NameTable::new(positions.into_iter()), lists)
-}
-
-fn source(campaign: &Campaign<'_>) -> layout::CampaignSource {
-    layout::CampaignSource {
-        category: campaign.category.unwrap_or_default().into(),
-        targeting: campaign.targeting_text.into(),
-        slots: campaign.slots.clone(),
-    }
-}
-
-fn creative(&Campaign { id: campaign, advertiser, .. }: &Campaign<'_>, creative: &Creative<'_>) -> layout::Creative {
-    #[derive(serde::Serialize)]
-    struct Rendered<'a> {
-        campaign: &'a str,
-        creative: &'a str,
-        content: &'a Content<'a>,
-    }
-    let rendered = Rendered { campaign, creative: creative.id, content: &creative.content };
-    let mut rendered = serde_json::to_string(&rendered).expect("strings always serialise");
-    rendered.pop();
-    let Content { title, image_url, description, .. } = creative.content;
-    let parts = [(Part::Title, title), (Part::Image, image_url), (Part::Description, description)];
-    layout::Creative {
-        parts: Parts::from_iter(parts.into_iter().filter_map(|(part, text)| text.map(|_| part)).chain([Part::Sponsor]))
-            .0,
-        weight: creative.weight,
-        video_seconds: creative.content.video.as_ref().map_or(0, |video| video.seconds),
-        video_mime: creative.content.video.as_ref().map(|video| video.mime.clone()).unwrap_or_default(),
-        rendered,
-        labels: PackedLabels::of_creative(campaign, advertiser, creative.id),
-        redirect: creative.redirect.to_string(),
-        caps: Cap::pack(&creative.caps),
-        id: creative.id.into(),
-    }
 }

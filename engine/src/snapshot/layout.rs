@@ -5,10 +5,15 @@ use rkyv::{Archive, Serialize};
 use crate::auction::Rank;
 use crate::budget::{Limit, Owner, Pacing, PackedLimit};
 use crate::catalog::{Import, Settings, Tier};
+use crate::creative::BEFORE_CLICK_DOMAINS;
+use crate::creative::macros::{ArchivedHole, Hole};
 use crate::enrich::Needs;
 use crate::exchange::Exchange;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
+use crate::inventory::style::Shape;
+use crate::inventory::{ArchivedPreload, Inventory, SlotSettings};
+use crate::marks::{Mark, Traits};
 use crate::money::Money;
 use crate::names::{NameTable, digest};
 use crate::schedule::Schedule;
@@ -40,6 +45,8 @@ pub struct Root {
     pub sources: Vec<CampaignSource>,
     pub matcher: Matcher,
     pub exchange: Exchange,
+    pub inventory: Inventory,
+    pub(super) campaign_names: NameTable,
     /// For every campaign and advertiser, its position in `owner_limits`.
     pub(super) owners: NameTable,
     /// For every advertiser that takes conversions, the version of its postback key.
@@ -51,6 +58,9 @@ pub struct Root {
 #[derive(Archive, Serialize)]
 pub struct Slot {
     pub id: String,
+    /// What reports have for it and the places above it.
+    pub label: String,
+    pub settings: Option<Box<SlotSettings>>,
     pub max_ads: u32,
     pub floor_cpm: Money,
     pub(super) caps: Vec<PackedCap>,
@@ -62,12 +72,14 @@ pub struct Campaign {
     pub schedule: Schedule,
     /// The position after the last campaign that ranks equal with it.
     pub end_of_ties: u32,
-    /// The same number for campaigns of the same category.
-    pub category: Option<u32>,
+    /// How many of its creatives have a weight. Those come first, and the others show only in previews.
+    pub(crate) live_creatives: u16,
     pub exclusive: bool,
     pub paused: bool,
+    pub is_draft: bool,
     pub tier: Tier,
     pub(crate) guard: Option<Box<Guard>>,
+    pub arrangement: Option<Box<Arrangement>>,
     pub(super) caps: Vec<PackedCap>,
     pub(super) limits: Vec<PackedLimit>,
     /// What its billed event costs, in billionths.
@@ -79,8 +91,41 @@ pub struct Campaign {
     /// For how long a conversion is credited to an impression, and to a click.
     pub window_seconds: [u32; 2],
     pub id: String,
-    /// Only those with a weight.
     pub creatives: Vec<Creative>,
+    /// Of its advertiser, its product, its category, that one's parent, and itself.
+    pub(super) marks: [Mark; 5],
+}
+
+/// What few campaigns have.
+#[derive(Clone, Debug, Default, PartialEq, Archive, Serialize)]
+pub struct Arrangement {
+    pub(crate) is_fallback: bool,
+    /// Counted from 1.
+    pub(crate) position: Option<u8>,
+    pub(crate) roadblock: Roadblock,
+    /// Slots that it has only along with one of its own. Sorted.
+    pub companions: Vec<u32>,
+    pub(crate) needs_companions: bool,
+    pub(crate) groups: Vec<CreativeGroup>,
+    /// Each rotation that it is in, with its step there.
+    pub(crate) steps: Vec<(u32, u8)>,
+    pub(crate) checks: Vec<u32>,
+}
+
+/// How many of its slots a campaign takes on one page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Archive, Serialize)]
+pub(crate) enum Roadblock {
+    #[default]
+    None,
+    Available,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Archive, Serialize)]
+pub(crate) struct CreativeGroup {
+    /// Its targeting and its arm, as a position among the inventory's conditions.
+    pub condition: Option<u32>,
+    pub screen_ratio: Option<f64>,
 }
 
 #[derive(Archive, Serialize)]
@@ -95,18 +140,29 @@ pub struct CampaignSource {
 #[derive(Archive, Serialize)]
 pub struct Creative {
     pub weight: u32,
-    /// Zero if it has no video.
-    pub video_seconds: u32,
-    pub video_mime: String,
-    /// The bits of its [`Parts`](crate::auction::Parts).
-    pub parts: u8,
-    /// A JSON object with `campaign`, `creative` and `content`, without its closing brace.
+    /// The bits of its [`Kind`](crate::marks::Kind)s.
+    pub(super) kinds: u8,
+    pub(crate) discloses_app: bool,
+    pub(super) variant: Option<Box<Variant>>,
+    /// A JSON object with `campaign`, `creative`, `content` and any `trackers`, without its closing brace.
     pub rendered: String,
     pub redirect: String,
     /// What the labels of its ads begin with.
-    pub(crate) labels: Vec<u8>,
+    pub labels: Vec<u8>,
     pub(super) caps: Vec<PackedCap>,
     pub id: String,
+    pub(super) title: Mark,
+    pub shape: Shape,
+    pub video_mime: String,
+}
+
+/// What few creatives have.
+#[derive(Clone, Debug, Archive, Serialize)]
+pub struct Variant {
+    pub(crate) group: Option<u16>,
+    /// Empty if it is for all of its campaign's.
+    pub(crate) slots: Vec<u32>,
+    pub(crate) holes: Vec<Hole>,
 }
 
 /// Among this many campaigns of equal rank, the winner is looked for by sampling before they are all matched.
@@ -126,6 +182,19 @@ impl ArchivedRoot {
     #[inline]
     pub fn find_slot(&self, id: &str) -> Option<usize> {
         self.slot_names.get(slot_digest(id)).map(|position| position as usize)
+    }
+
+    pub fn find_campaign(&self, id: &str) -> Option<u32> {
+        self.campaign_names.get(digest(0, id))
+    }
+
+    pub(crate) fn is_booked(&self, entry: u32, slot: u32) -> bool {
+        self.sources[entry as usize].slots.binary_search(&slot.into()).is_ok()
+    }
+
+    /// Whether a decision may have to wait for others' servers.
+    pub fn makes_calls(&self) -> bool {
+        self.exchange.has_dsps() || !self.inventory.checks.is_empty()
     }
 
     /// The matcher's group of the DSPs, deals and floors of a slot. A catalog without DSPs has none.
@@ -189,12 +258,35 @@ impl ArchivedRoot {
 }
 
 impl ArchivedSlot {
+    pub fn preload(&self) -> Option<&ArchivedPreload> {
+        self.settings.as_ref()?.preload.as_ref()
+    }
+
     pub fn caps(&self) -> &[Cap] {
         Cap::unpack(&self.caps)
     }
 }
 
+impl ArchivedArrangement {
+    pub(crate) fn takes_several(&self) -> bool {
+        !matches!(self.roadblock, ArchivedRoadblock::None) || !self.companions.is_empty()
+    }
+}
+
 impl ArchivedCampaign {
+    #[inline]
+    pub(crate) fn live_creatives(&self) -> &[ArchivedCreative] {
+        &self.creatives[..usize::from(self.live_creatives.to_native())]
+    }
+
+    pub(crate) fn category(&self) -> &Mark {
+        &self.marks[2]
+    }
+
+    pub(crate) fn traits(&self, creative: &ArchivedCreative) -> Traits<'_> {
+        Traits { marks: &self.marks, has_aliases: false, title: creative.title, kinds: creative.kinds }
+    }
+
     pub fn rank(&self) -> Rank {
         (self.tier.get(), std::cmp::Reverse(self.effective_cpm.get()))
     }
@@ -209,6 +301,26 @@ impl ArchivedCampaign {
 }
 
 impl ArchivedCreative {
+    /// Its macros, which `rendered` and `redirect` have holes for.
+    #[inline]
+    pub fn holes(&self) -> &[ArchivedHole] {
+        self.variant.as_ref().map_or(&[], |variant| &variant.holes)
+    }
+
+    #[inline]
+    pub(crate) fn group(&self) -> Option<u16> {
+        self.variant.as_ref()?.group.as_ref().map(|group| group.to_native())
+    }
+
+    #[inline]
+    pub(crate) fn is_for(&self, slot: u32) -> bool {
+        self.variant.as_ref().is_none_or(|variant| variant.slots.is_empty() || variant.slots.contains(&slot.into()))
+    }
+
+    pub(crate) fn landing_page(&self) -> &str {
+        self.redirect.split(BEFORE_CLICK_DOMAINS).next().unwrap_or_default()
+    }
+
     pub(crate) fn caps(&self) -> &[Cap] {
         Cap::unpack(&self.caps)
     }

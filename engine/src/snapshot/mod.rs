@@ -1,5 +1,6 @@
 //! A compiled catalog: immutable, validated once, and read in place.
 
+mod campaigns;
 mod compile;
 pub mod layout;
 
@@ -7,12 +8,14 @@ use rkyv::rancor;
 
 pub use compile::{Compiled, compile};
 
+use crate::creative::client_macros::Dictionary;
 use crate::exchange::words::Words;
+use crate::inventory::style::Style;
 use crate::time::Calendar;
 use layout::ArchivedRoot;
 
 /// Changes whenever the layout or the meaning of a digest does.
-pub const FORMAT_VERSION: u32 = 3;
+pub const FORMAT_VERSION: u32 = 4;
 /// Bit rows are read a cache line at a time.
 pub const ALIGNMENT: usize = 64;
 
@@ -25,6 +28,10 @@ pub struct Snapshot {
     calendar: Calendar,
     /// By filter.
     words: Vec<Option<Words>>,
+    /// By DSP.
+    client_macros: Vec<Option<Dictionary>>,
+    /// As the check has them, so that it fits ads as a decision does.
+    styles: Vec<Style>,
 }
 
 impl Snapshot {
@@ -38,7 +45,12 @@ impl Snapshot {
             .iter()
             .map(|filter| Words::new(filter.words.iter().map(|word| word.as_str())))
             .collect();
-        Ok(Snapshot { bytes, calendar, words })
+        let rewrites =
+            root.exchange.dsps.iter().map(|dsp| dsp.client_macros.iter().map(|it| (it.0.as_str(), it.1.as_str())));
+        let client_macros = rewrites.map(Dictionary::new).collect();
+        let styles = rkyv::deserialize::<_, rancor::Error>(&root.inventory.styles)
+            .map_err(|e| InvalidSnapshot(e.to_string()))?;
+        Ok(Snapshot { bytes, calendar, words, client_macros, styles })
     }
 
     #[inline]
@@ -50,6 +62,14 @@ impl Snapshot {
 
     pub(crate) fn words(&self, filter: usize) -> Option<&Words> {
         self.words[filter].as_ref()
+    }
+
+    pub fn client_macros(&self, dsp: usize) -> Option<&Dictionary> {
+        self.client_macros[dsp].as_ref()
+    }
+
+    pub fn style(&self, position: u16) -> &Style {
+        &self.styles[usize::from(position)]
     }
 
     pub fn calendar(&self) -> &Calendar {

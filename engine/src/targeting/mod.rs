@@ -11,7 +11,7 @@ mod value;
 use std::ops::Range;
 
 pub use parser::{MAX_NESTING, TargetingFault, parse};
-pub(crate) use schema::AUDIENCE;
+pub(crate) use schema::{AUDIENCE, SDK_VERSION};
 pub use schema::{Attribute, AttributeId, Schema};
 pub use value::{Kind, Value};
 

@@ -4,15 +4,19 @@ use hashbrown::HashMap;
 
 use super::spelling::Spelling;
 use super::{Kind, Value};
+use crate::inventory::experiment::EXPERIMENT;
 use crate::names::folded_digest;
 use crate::spelling::suggest;
 
 /// Names the lists that a user is on. No catalog declares it, and no request sets it.
 pub(crate) const AUDIENCE: &str = "audience";
 
+/// What styles are gated by.
+pub(crate) const SDK_VERSION: &str = "sdk_version";
+
 /// The strings among them that a real request has only one value for.
 const SINGLE_VALUED: [&str; 4] = ["country", "city", "os", "device_type"];
-const BUILT_IN: [(&str, Kind); 13] = [
+const BUILT_IN: [(&str, Kind); 16] = [
     ("country", Kind::String),
     ("region", Kind::String),
     ("city", Kind::String),
@@ -26,6 +30,9 @@ const BUILT_IN: [(&str, Kind); 13] = [
     ("crawler", Kind::String),
     ("channel", Kind::String),
     (AUDIENCE, Kind::String),
+    ("app_version", Kind::Version),
+    (SDK_VERSION, Kind::Version),
+    (EXPERIMENT, Kind::String),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

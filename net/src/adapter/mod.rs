@@ -12,7 +12,8 @@ use http::{Method, StatusCode};
 
 use crate::client::Outgoing;
 use crate::gzip;
-use crate::openrtb::{Call, protobuf};
+use crate::openrtb::{Call, schema};
+use crate::protobuf;
 use crate::server::Body;
 
 pub trait Adapter {
@@ -72,17 +73,17 @@ impl Adapter for OpenRtb {
             body = Body(mapped(&wire.mapping.request, &body.0).unwrap_or_default());
         }
         if wire.is_protobuf {
-            body = Body(protobuf::encode(protobuf::BID_REQUEST, &body.0).unwrap_or_default());
+            body = Body(protobuf::encode(schema::BID_REQUEST, &body.0).unwrap_or_default());
         }
         let mut outgoing = Outgoing::new(Method::POST, body);
-        outgoing.set("content-type", if wire.is_protobuf { "application/x-protobuf" } else { "application/json" });
+        outgoing.set("content-type", if wire.is_protobuf { protobuf::CONTENT_TYPE } else { "application/json" });
         outgoing.set("x-openrtb-version", if call.is_old() { "2.5" } else { "2.6" });
         outgoing
     }
 
     fn response(&self, wire: &ArchivedWire, mut body: Vec<u8>) -> Result<Vec<u8>, String> {
         if wire.is_protobuf {
-            body = protobuf::decode(protobuf::BID_RESPONSE, &body).ok_or("it is not a bid response in protobuf")?;
+            body = protobuf::decode(schema::BID_RESPONSE, &body).ok_or("it is not a bid response in protobuf")?;
         }
         if wire.mapping.response.is_empty() { Ok(body) } else { mapped(&wire.mapping.response, &body) }
     }

@@ -15,7 +15,7 @@ const MAX_OTHER_IDS: usize = 8;
 const MAX_GPP_SECTIONS: usize = 64;
 
 /// The outer `None` is that it cannot be read, and the inner that it is null or blank.
-fn flag(json: &mut JsonReader<'_>) -> Parsed<Option<Option<bool>>> {
+pub(super) fn flag(json: &mut JsonReader<'_>) -> Parsed<Option<Option<bool>>> {
     let is_scalar = !matches!(json.peek()?, Peek::Object | Peek::Array);
     Ok(match json.text()?.trim().to_ascii_lowercase().as_str() {
         "true" | "1" => Some(Some(true)),
@@ -51,6 +51,7 @@ pub(super) fn device_member<'a>(
                 Ok(())
             }
         })?,
+        "width" | "height" | "w" | "h" => device.screen[usize::from(key.starts_with('h'))] = json.pixels()?,
         "lmt" => privacy_member(json, "limit_ad_tracking", request)?,
         _ => json.skip()?,
     }

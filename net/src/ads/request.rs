@@ -9,7 +9,7 @@ use adshard_engine::request::{AdRequest, RequestAttribute, SlotRequest};
 use adshard_engine::screen::Position;
 use jiter::{JiterError, Peek};
 
-use super::person;
+use super::{person, wishes};
 use crate::json::{Lenient, Parsed};
 use crate::openrtb::inbound;
 
@@ -81,6 +81,7 @@ pub fn read_routed<'a, R>(
             Read::Ok(person::privacy_member(json, &key, request)?)
         })?),
         "site" | "app" | "timeout_ms" | "buyer_ids" | "buyer_tokens" => Ok(for_bidders(json, &key, request)?),
+        "test" | "preview" | "preload" | "reward" => Ok(wishes::member(json, &key, request)?),
         "attributes" => Ok(object(json, "`attributes` must be an object", |json, name| {
             midway.take_if(|_| json.position() * 2 > body.len()).into_iter().for_each(|midway| midway());
             attribute(json, name, request)
@@ -105,7 +106,7 @@ pub fn read_routed<'a, R>(
 fn for_bidders<'a>(json: &mut JsonReader<'a>, key: &str, request: &mut AdRequest<'a>) -> Parsed {
     let mut context = request.context.take().unwrap_or_default();
     match key {
-        "timeout_ms" => context.timeout_ms = json.number()?,
+        "timeout_ms" => context.timeout_ms = json.number()?.filter(|&milliseconds| milliseconds > 0),
         "buyer_ids" => person::by_dsp(json, &mut context.buyer_ids)?,
         "buyer_tokens" => person::by_dsp(json, &mut context.buyer_tokens)?,
         _ => inbound::property(json, key, &mut context, request)?,
@@ -161,6 +162,7 @@ fn slots<'a>(json: &mut JsonReader<'a>, request: &mut AdRequest<'a>) -> Read {
         object(json, NOT_A_SLOT, |json, key| match &*key {
             "id" => string_or_number(json, "a slot's `id` must be a string").map(|text| id = text),
             "count" => string_or_number(json, NOT_A_COUNT).map(|text| count = text),
+            "cached" => wishes::cached(json, request),
             _ => Ok(json.skip()?),
         })?;
         let count = count.map_or(Ok(1), |text| text.strip_suffix(".0").unwrap_or(&text).parse::<u64>());

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use adshard_engine::auction::{Auction, Bid, Format, Refusal};
+use adshard_engine::creative::DISCLOSED;
 use adshard_engine::json::JsonReader;
 use adshard_engine::money::Money;
 use adshard_engine::reason::Reason;
@@ -14,7 +15,6 @@ use crate::json::{Lenient, Parsed, embedded};
 
 /// Further ones are passed over.
 const MAX_BIDS: usize = 256;
-const DISCLOSED: [&str; 6] = ["name", "developer", "version", "privacy_url", "permissions_url", "description"];
 
 #[derive(Default)]
 pub struct BidResponse<'a> {
@@ -95,6 +95,7 @@ fn other_member<'a>(json: &mut JsonReader<'a>, key: &str, bid: &mut Bid<'a>) -> 
             .map(|code| bid.format = code.and_then(|code| Some(Format::ALL.get(code.checked_sub(1)? as usize)?.0))),
         "w" | "h" => json.pixels().map(|pixels| bid.size[usize::from(key == "h")] = pixels),
         "dur" => json.number().map(|seconds| bid.seconds = seconds.unwrap_or(0)),
+        "exp" => json.number().map(|seconds| bid.patience_seconds = seconds),
         "adomain" => json.texts(&mut bid.advertisers),
         "cat" => json.texts(&mut bid.categories),
         "attr" => json.numbers(&mut bid.attributes),
@@ -102,18 +103,26 @@ fn other_member<'a>(json: &mut JsonReader<'a>, key: &str, bid: &mut Bid<'a>) -> 
         "ext" => json.object(|json, key| match &*key {
             "skadn" | "dsa" => json.keep(key, &mut bid.passed_on),
             "md5" => json.texts(&mut bid.content.assets),
+            "style" => json.text().map(|id| bid.extras.get_or_insert_default().style = id.into()),
+            "deeplink" | "deep_link" => {
+                json.text().map(|url| bid.extras.get_or_insert_default().deep_link = url.into())
+            }
+            "download_url" => json.text().map(|url| bid.extras.get_or_insert_default().download_url = url.into()),
+            "mini_program" => json.object(|json, key| {
+                let (text, at) = (json.text()?, ["id", "path"].iter().position(|known| *known == key));
+                at.into_iter().for_each(|at| bid.extras.get_or_insert_default().mini_program[at] = text.to_string());
+                Ok(())
+            }),
             "app" => {
-                let (start, mut given) = (json.peek().map(|_| json.position())?, 0_u8);
+                let (start, app) = (json.peek().map(|_| json.position())?, &mut bid.extras.get_or_insert_default().app);
                 json.object(|json, field| {
                     let text = json.text()?;
-                    given |= DISCLOSED
-                        .iter()
-                        .position(|&name| name == field && !text.trim().is_empty())
-                        .map_or(0, |at| 1 << at);
+                    let is_given = DISCLOSED.contains(&&*field) && !text.trim().is_empty();
+                    app.extend(is_given.then(|| (field.to_string(), text.to_string())));
                     bid.content.texts.extend((field == "name").then_some(text));
                     Ok(())
                 })?;
-                bid.discloses_app = given.count_ones() as usize == DISCLOSED.len();
+                bid.discloses_app = app.len() == DISCLOSED.len();
                 bid.passed_on.push((key, json.since(start)));
                 Ok(())
             }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use adshard_engine::auction::Bid;
 use adshard_engine::auction::macros::expand;
+use adshard_engine::creative::is_harmless_scheme;
 
 const MAX_ID_BYTES: usize = 256;
 /// An impression's URL carries its billing notice, and a click's its landing page.
@@ -31,15 +32,21 @@ pub(super) fn check(bid: &Bid<'_>) -> Result<(), String> {
     }
     // Percent-encoding may triple a value.
     let filled = |url: &str| url.len() + macros_in(url) * MAX_VALUE_BYTES.max(longest * 3);
-    let landing = &bid.content.landing_url;
-    if [&bid.billing_url, &bid.win_url, &bid.loss_url, landing].iter().any(|url| filled(url) > MAX_URL_BYTES) {
+    let of_ext = bid.extras.iter().flat_map(|extras| [&*extras.deep_link, &extras.download_url]);
+    let links =
+        [&*bid.content.landing_url, &bid.content.fallback_url].into_iter().chain(of_ext).filter(|url| !url.is_empty());
+    if [&*bid.billing_url, &bid.win_url, &bid.loss_url]
+        .into_iter()
+        .chain(links.clone())
+        .any(|url| filled(url) > MAX_URL_BYTES)
+    {
         return Err(format!("a URL may be over {MAX_URL_BYTES} bytes once its macros are filled"));
     }
     if macros_in(&bid.markup) > MAX_MACROS {
         return Err(format!("its markup has over {MAX_MACROS} macros"));
     }
     let needed = Some(&bid.win_url).filter(|_| bid.markup.is_empty()).into_iter().chain([&bid.content.image_url]);
-    if needed.filter(|url| !url.is_empty()).any(|url| !is_web(url)) || !landing.is_empty() && !is_link(landing) {
+    if needed.filter(|url| !url.is_empty()).any(|url| !is_web(url)) || !links.into_iter().all(is_link) {
         return Err("a URL of its markup is not a web address".into());
     }
     Ok(())
@@ -55,5 +62,5 @@ fn is_link(url: &str) -> bool {
         let parsed = url::Url::parse(&expand(url, |_| Some(value.into()))).ok();
         parsed.map(|url| (url.scheme().to_owned(), url.host_str().map(String::from)))
     });
-    blank == other && blank.is_none_or(|(scheme, _)| !matches!(&*scheme, "javascript" | "data" | "vbscript"))
+    blank == other && blank.is_none_or(|(scheme, _)| is_harmless_scheme(&scheme))
 }

@@ -10,6 +10,9 @@ use quick_xml::events::Event;
 
 use crate::json::{Lenient, Parsed};
 
+/// Further ones stay in the markup alone.
+const MAX_TRACKERS: usize = 64;
+
 #[derive(Debug, Default)]
 pub struct VastSummary {
     pub version: String,
@@ -71,6 +74,11 @@ pub(super) fn inspect(bid: &mut Bid<'_>) {
     }
 }
 
+fn track(content: &mut Content<'_>, event: &'static str, url: &str) {
+    let is_web = ["http://", "https://"].iter().any(|scheme| url.trim().starts_with(scheme));
+    content.trackers.extend((is_web && content.trackers.len() < MAX_TRACKERS).then(|| (event, url.trim().into())));
+}
+
 fn native(markup: &str) -> Result<Content<'static>, String> {
     let (mut json, mut content) = (JsonReader::new(markup), Content::default());
     let owned = |json: &mut JsonReader<'_>, wanted: &str| {
@@ -79,19 +87,43 @@ fn native(markup: &str) -> Result<Content<'static>, String> {
         Parsed::Ok(Cow::from(found))
     };
     let read = json.object(|json, key| match &*key {
-        "link" => owned(json, "url").map(|url| content.landing_url = url),
+        "link" => json.object(|json, key| match &*key {
+            "url" => json.text().map(|url| content.landing_url = url.trim().to_owned().into()),
+            "fallback" => json.text().map(|url| content.fallback_url = url.trim().to_owned().into()),
+            "clicktrackers" => json.each(|json| json.text().map(|url| track(&mut content, "click", &url))),
+            _ => json.skip(),
+        }),
+        "imptrackers" => json.each(|json| json.text().map(|url| track(&mut content, "impression", &url))),
+        "eventtrackers" => json.each(|json| {
+            let (mut event, mut method, mut url) = (None, None, Cow::from(""));
+            json.object(|json, key| match &*key {
+                "event" => json.number().map(|number| event = number),
+                "method" => json.number().map(|number| method = number),
+                "url" => json.text().map(|text| url = text),
+                _ => json.skip(),
+            })?;
+            // Method 2 is a script. Events 3 and 4 ask for more than our `viewable` means.
+            let name = [(1, "impression"), (2, "viewable")].into_iter().find(|&(code, _)| event == Some(code));
+            name.filter(|_| method != Some(2)).into_iter().for_each(|(_, name)| track(&mut content, name, &url));
+            Ok(())
+        }),
         "assets" => json.each(|json| {
             let (mut id, mut text, mut image) = (None, Cow::from(""), Cow::from(""));
+            let mut size = [0; 2];
             json.object(|json, key| match &*key {
                 "id" => json.number().map(|number| id = number),
                 "title" => owned(json, "text").map(|title| content.title = title),
-                "img" => owned(json, "url").map(|url| image = url),
+                "img" => json.object(|json, key| match &*key {
+                    "url" => json.text().map(|url| image = url.trim().to_owned().into()),
+                    "w" | "h" => json.pixels().map(|pixels| size[usize::from(key == "h")] = pixels),
+                    _ => json.skip(),
+                }),
                 "data" => owned(json, "value").map(|value| text = value),
                 _ => json.skip(),
             })?;
             // 2 and 3 are those that a slot asks for as its image and its description.
             (!image.is_empty() && (content.image_url.is_empty() || id == Some(2)))
-                .then(|| content.image_url.clone_from(&image));
+                .then(|| (content.image_url, content.size) = (image.clone(), size));
             (!text.is_empty() && id == Some(3)).then(|| content.description.clone_from(&text));
             content.asset_ids.push(id.unwrap_or(0));
             content.assets.extend((!image.is_empty()).then_some(image));
@@ -122,7 +154,12 @@ pub fn summarise_vast(xml: &str) -> Result<VastSummary, String> {
                     "InLine" => vast.inlines += 1,
                     "Wrapper" => vast.wrappers += 1,
                     "Impression" => vast.impressions += 1,
-                    "MediaFile" => vast.content.mimes.push(attribute("type").unwrap_or_default()),
+                    "MediaFile" => {
+                        let size =
+                            ["width", "height"].map(|side| attribute(side).and_then(|it| it.parse().ok()).unwrap_or(0));
+                        vast.content.size = vast.content.size.max(size);
+                        vast.content.mimes.push(attribute("type").unwrap_or_default());
+                    }
                     _ => {}
                 }
                 depth += usize::from(matches!(event, Event::Start(_)));

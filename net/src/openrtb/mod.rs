@@ -5,7 +5,8 @@ mod bid_response;
 mod bounds;
 pub mod inbound;
 mod markup;
-pub mod protobuf;
+#[rustfmt::skip]
+pub mod schema;
 
 pub use bid_request::{Call, Common};
 pub use bid_response::{BidResponse, enter_bids, read_response};

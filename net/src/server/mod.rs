@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, Uri};
 use http_body_util::BodyExt;
@@ -31,6 +32,7 @@ pub use proxies::Proxies;
 pub use reply::{Body, Page, Reply};
 
 use crate::gzip::{self, Unpacking};
+use crate::protobuf;
 use crate::runtime::{self, Acceptor, Socket};
 use connections::{Connection, Connections, Phase};
 use shared_io::SharedIo;
@@ -64,6 +66,8 @@ pub struct Request {
     pub local_ip: IpAddr,
     /// The peer, or whom a trusted proxy names.
     pub client: IpAddr,
+    /// By its `Content-Type`.
+    pub is_protobuf: bool,
     /// Only outside `/v1/`, where browsers call.
     pub headers: Option<Box<HeaderMap>>,
 }
@@ -193,7 +197,16 @@ fn answer(
             Ok(body) => body,
             Err(refusal) => return Ok(refusal.into_last_response(headers)),
         };
-        let request = Request { method, uri, body, local_ip, client, headers: is_web.then(|| headers.clone().into()) };
+        let is_protobuf = headers.get(CONTENT_TYPE).is_some_and(|value| protobuf::is_named_by(value.as_bytes()));
+        let request = Request {
+            method,
+            uri,
+            body,
+            local_ip,
+            client,
+            is_protobuf,
+            headers: is_web.then(|| headers.clone().into()),
+        };
         // A panic would otherwise end the whole loop.
         let reply = AssertUnwindSafe(handler.handle(request)).catch_unwind().await;
         connection.enter(Phase::Idle);

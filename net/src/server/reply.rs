@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::io::Cursor;
 
 use http::header::{
-    ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION, RETRY_AFTER,
-    X_CONTENT_TYPE_OPTIONS,
+    ACCESS_CONTROL_ALLOW_ORIGIN, ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION,
+    RETRY_AFTER, X_CONTENT_TYPE_OPTIONS,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::Full;
@@ -102,6 +102,10 @@ impl Reply {
     pub(super) fn into_response(self, mut headers: HeaderMap) -> Response {
         headers.clear();
         let mut set = |name, value| headers.insert(name, value);
+        // A page that sends an event must learn whether to send it again. These replies tell it nothing else.
+        if matches!(self, Reply::NoContent) || matches!(self, Reply::Json(status, _) if status != StatusCode::OK) {
+            set(ACCESS_CONTROL_ALLOW_ORIGIN, const { HeaderValue::from_static("*") });
+        }
         let (status, body) = match self {
             Reply::Json(status, body) => {
                 set(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });

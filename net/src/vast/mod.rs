@@ -12,6 +12,7 @@ use adshard_engine::request::{AdRequest, SlotRequest};
 pub use response::{Store, document};
 
 use crate::ads::{BadRequest, person};
+use crate::tag::PREVIEW_PARAMETER;
 
 pub const PATH: &str = "/vast";
 
@@ -39,6 +40,8 @@ pub fn read_request<'a>(
             "min_duration" => imp.min_seconds = number()?,
             "max_duration" => imp.max_seconds = number()?,
             "timeout_ms" => context.timeout_ms = number()?,
+            "test" => request.visitor.is_test = matches!(&*value, "1" | "true"),
+            PREVIEW_PARAMETER => request.wishes.get_or_insert_default().preview = value,
             "device_id" if value.len() > MAX_DEVICE_ID_BYTES => return Err(BadRequest::LongDeviceId),
             "device_id" => request.device.id = value,
             "ip" => request.device.addresses[0] = value,

@@ -51,14 +51,20 @@ pub fn document<'p>(
 }
 
 fn body(ad: &Placed<'_>, version: &str, store: Store<'_>) -> Option<String> {
+    let others = |event: &str| {
+        if let Source::Campaign(creative) = &ad.source { Vec::from_iter(creative.trackers(event)) } else { Vec::new() }
+    };
+    let elements = |name: &str, attributes: &str, urls: Vec<&str>| {
+        String::from_iter(urls.into_iter().map(|url| format!("<{name}{attributes}>{}</{name}>", text(url))))
+    };
     let event = |(name, beacon): (&str, Beacon)| {
-        format!(r#"<Tracking event="{name}">{}</Tracking>"#, text(&event_url::of_beacon(&ad.impression_url, beacon)))
+        let own = event_url::of_beacon(&ad.impression_url, beacon);
+        elements("Tracking", &format!(r#" event="{name}""#), [vec![&*own], others(&beacon.to_string())].concat())
     };
     let events = format!("<TrackingEvents>{}</TrackingEvents>", TRACKED.map(event).concat());
-    let (start, click) = (
-        format!("<AdSystem>adshard</AdSystem><Impression>{}</Impression>", text(&ad.impression_url)),
-        text(&ad.click_url),
-    );
+    let impressions = elements("Impression", "", [vec![&*ad.impression_url], others("impression")].concat());
+    let (start, click) = (format!("<AdSystem>adshard</AdSystem>{impressions}"), text(&ad.click_url));
+    let clicks = elements("ClickTracking", "", others("click"));
     Some(match &ad.source {
         Source::Campaign(creative) => {
             let video = creative.content.video.as_ref()?;
@@ -71,7 +77,7 @@ fn body(ad: &Placed<'_>, version: &str, store: Store<'_>) -> Option<String> {
                 "<InLine>{start}{serving}<AdTitle>{}</AdTitle><Creatives><Creative><Linear>{events}\
                  <Duration>{:02}:{:02}:{:02}</Duration><MediaFiles>\
                  <MediaFile delivery=\"progressive\" type=\"{}\" width=\"{}\" height=\"{}\">{}</MediaFile></MediaFiles>\
-                 <VideoClicks><ClickThrough>{click}</ClickThrough></VideoClicks></Linear>\
+                 <VideoClicks><ClickThrough>{click}</ClickThrough>{clicks}</VideoClicks></Linear>\
                  {universal}</Creative></Creatives></InLine>",
                 text(&creative.content.title),
                 seconds / 3600,

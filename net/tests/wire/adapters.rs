@@ -12,7 +12,8 @@ use adshard_engine::decision::{BidOutcome, Billing, Circumstances, Decider, Stan
 use adshard_engine::request::{AdRequest, address};
 use adshard_engine::snapshot::{self, Snapshot};
 use adshard_engine::time::Second;
-use adshard_net::openrtb::{self, Call, Common, inbound, protobuf};
+use adshard_net::openrtb::{self, Call, Common, inbound, schema};
+use adshard_net::protobuf;
 use adshard_net::{adapter, ads};
 use http::StatusCode;
 use serde_json::{Map, Value, json};
@@ -58,7 +59,7 @@ fn run(folder: &Path) -> Value {
     decider.decide(resolved, circumstances, Some(&mut auction), &mut rand::rng());
     let headers = Map::from_iter(sent.headers().map(|(name, value)| (name.into(), value.into())));
     let json = if dsp.wire.is_protobuf {
-        protobuf::decode(protobuf::BID_REQUEST, &sent.body.0).unwrap()
+        protobuf::decode(schema::BID_REQUEST, &sent.body.0).unwrap()
     } else {
         sent.body.0.clone()
     };

@@ -60,8 +60,15 @@ pub(crate) fn keyring() -> Keyring {
 pub(crate) fn job(path: &str, body: String) -> Result<Job> {
     let method = if body.is_empty() { Method::GET } else { Method::POST };
     let address = Ipv4Addr::LOCALHOST.into();
-    let request =
-        Request { method, uri: path.parse()?, body: body.into(), local_ip: address, client: address, headers: None };
+    let request = Request {
+        method,
+        uri: path.parse()?,
+        body: body.into(),
+        local_ip: address,
+        client: address,
+        is_protobuf: false,
+        headers: None,
+    };
     Job::of(request).map_err(|reply| anyhow!("{path} is answered {reply:?}"))
 }
 
@@ -71,6 +78,7 @@ impl Server {
         folder.prepare().and_then(|()| journal.recover())?;
         let (history, archive) = (History::load(folder)?, Archive::open(folder, plan.retention)?);
         let setup = Setup {
+            home_page: None,
             table: PartitionTable::new(plan.shards),
             epoch: plan.epoch,
             secrets: Secrets { salt: Salt([2; 16]), keyring: keyring() },

@@ -1,11 +1,13 @@
-//! The part of an auction that waits: calling DSPs, and sending their notices.
+//! The part of an auction that waits: calling DSPs and outside checks, and sending their notices.
 
+mod checks;
 mod courier;
 mod lines;
 mod sellers;
 mod tidings;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,11 +17,14 @@ use adshard_net::client::{Fetcher, Outgoing, Resolver};
 use adshard_net::openrtb::Common;
 use adshard_net::runtime;
 use adshard_net::server::Reply;
+use futures_util::future::join_all;
 
 pub(crate) use sellers::Directory;
 
 use crate::shard::now;
 use crate::state::{Asking, Called, Elsewhere, Job, Live, Shape, Solicited, State, Traffic};
+use crate::stats::CheckCounts;
+use checks::Checker;
 use courier::Courier;
 use lines::{Line, Replies};
 
@@ -36,6 +41,8 @@ pub(crate) struct Exchange {
     state: Rc<RefCell<State>>,
     /// Parallel to the live catalog's DSPs.
     lines: RefCell<Rc<[Rc<Line>]>>,
+    /// And to its checks.
+    checkers: RefCell<Rc<[Rc<Checker>]>>,
     fetcher: Rc<Fetcher>,
     directory: Directory,
     pub courier: Rc<Courier>,
@@ -46,7 +53,14 @@ impl Exchange {
     pub(crate) fn open(state: Rc<RefCell<State>>, Services { resolver, directory }: Services) -> Rc<Exchange> {
         let fetcher = Rc::new(Fetcher::new(resolver));
         let courier = Courier::new(state.clone(), fetcher.clone());
-        let exchange = Rc::new(Exchange { state, lines: Default::default(), fetcher, directory, courier });
+        let exchange = Rc::new(Exchange {
+            state,
+            lines: Default::default(),
+            checkers: Default::default(),
+            fetcher,
+            directory,
+            courier,
+        });
         exchange.follow_catalog();
         let tended = exchange.clone();
         drop(runtime::spawn(async move {
@@ -68,6 +82,12 @@ impl Exchange {
                 .unwrap_or_else(|| Line::new(dsp, self.fetcher.resolver.clone()))
         });
         self.lines.replace(lines.collect());
+        let old = self.checkers.take();
+        let checkers = live.snapshot.root().inventory.checks.iter().map(|check| {
+            let kept = old.iter().find(|checker| checker.is_for(check)).cloned();
+            kept.unwrap_or_else(|| Checker::new(check, self.fetcher.resolver.clone()))
+        });
+        self.checkers.replace(checkers.collect());
         self.tend();
     }
 
@@ -78,7 +98,13 @@ impl Exchange {
             .iter()
             .zip(live.snapshot.root().exchange.dsps.iter())
             .for_each(|(line, dsp)| line.keep_warm(dsp));
+        let checks = live.snapshot.root().inventory.checks.iter();
+        self.checkers.borrow().iter().zip(checks).for_each(|(checker, check)| checker.keep_warm(check));
         self.fetcher.tend();
+    }
+
+    pub(crate) fn check_counts(&self) -> BTreeMap<String, CheckCounts> {
+        self.checkers.borrow().iter().map(|checker| checker.counts()).collect()
     }
 
     pub(crate) async fn hold(self: &Rc<Self>, job: &Job) -> Result<Reply, Elsewhere> {
@@ -104,12 +130,12 @@ impl Exchange {
         let state = &mut *self.state.borrow_mut();
         let ledger = state.ledger.clone();
         let (mut auction, Solicited { id, calls, .. }) = solicited.open(&live.snapshot, &request, &ledger);
-        for Called { dsp, invitations, .. } in calls.iter().filter(|_| asking.traffic == Traffic::Real) {
+        for Called { dsp, invitations, .. } in calls.iter().filter(|_| asking.traffic != Traffic::Test) {
             lines[*dsp].record(&root.exchange.dsps[*dsp], auction.invitations[invitations[0]].refusal.as_ref());
         }
         let (reply, notices) =
             state.conclude(asking, &inbound.shape, (&mut auction, id), &|dsp| lines[dsp].origin.clone(), now());
-        for (dsp, url) in notices.into_iter().filter(|_| asking.traffic == Traffic::Real) {
+        for (dsp, url) in notices.into_iter().filter(|_| asking.traffic != Traffic::Test) {
             state.counters.lost_notices += u64::from(!self.notify(&lines[dsp], url));
         }
         Ok(reply)
@@ -127,7 +153,13 @@ impl Exchange {
     /// Returns when every call has its reply, or has had its time.
     async fn solicit(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> Solicited {
         let (mut solicited, replies) = self.call(live, lines, asking);
-        solicited.calls = replies.fill(solicited.calls).await;
+        let (bids, mut questions) = (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking));
+        if !questions.is_empty() {
+            let (root, checkers) = (live.snapshot.root(), self.checkers.borrow().clone());
+            let asked = questions.iter_mut().map(|(wait, it)| checkers[it.check].ask(root, asking.request, it, *wait));
+            Box::pin(join_all(asked)).await;
+        }
+        (solicited.calls, solicited.questions) = (bids.await, questions.into_iter().map(|(_, it)| it).collect());
         solicited
     }
 

@@ -10,6 +10,7 @@ use adshard_engine::device::{DeviceId, User, UserKey};
 use adshard_engine::enrich::Sources;
 use adshard_engine::event::{AdId, Claims, CohortId};
 use adshard_engine::log::{LogEntry, LoggedDecision};
+use adshard_engine::preview::Preview;
 use adshard_engine::request::AdRequest;
 use adshard_engine::sample::Sample;
 use adshard_engine::snapshot::layout::ArchivedRoot;
@@ -38,6 +39,19 @@ pub(crate) enum Traffic {
     Real,
     /// It holds, bills and reports nothing.
     Test,
+    /// It holds nothing, and is no request for a slot in the reports.
+    Preload,
+}
+
+impl Traffic {
+    #[inline]
+    pub(crate) fn of(request: &AdRequest<'_>) -> Traffic {
+        match request.wishes().is_preload {
+            _ if request.visitor.is_test => Traffic::Test,
+            true => Traffic::Preload,
+            false => Traffic::Real,
+        }
+    }
 }
 
 /// A decision, and what its ads' URLs say.
@@ -54,7 +68,7 @@ pub(super) struct Settled<'s> {
 }
 
 impl State {
-    /// Without DSPs.
+    /// Without DSPs and checks.
     pub(super) fn serve(
         &mut self,
         body: &[u8],
@@ -68,14 +82,11 @@ impl State {
             Err(error) => return Ok(Answer::bad_request(&error.to_string())),
         };
         let id = self.enrich(&live, &mut request, (user, client), now);
-        let settled = self.decide(
-            Asking { live: &live, request: &request, id, user, local_ip, traffic: Traffic::Real },
-            None,
-            now,
-        );
-        let body = ads::write_response(id.to_be_bytes(), &request, &settled.decision, |nth, served, out| {
+        let asking = Asking { live: &live, request: &request, id, user, local_ip, traffic: Traffic::of(&request) };
+        let settled = self.decide(asking, None, now);
+        let body = ads::write_response(id.to_be_bytes(), &request, &settled.decision, |nth, served, seat, out| {
             if let Served::Campaign(ad) = served {
-                ads::write_urls(out, self.campaign_urls(&settled, nth, ad));
+                self.write_ad(asking, &settled, (nth, ad), seat, out);
             }
         });
         Ok(Answer::Now(Reply::Json(StatusCode::OK, body)))
@@ -120,6 +131,9 @@ impl State {
         let notes = user.map_or(&[][..], |user| self.counts.notes.of(user));
         request.client = Some(client);
         self.enricher.enrich(request, Sources { root, knowledge, salt: &self.setup.secrets.salt, user, notes, now });
+        if !request.wishes().preview.is_empty() {
+            Preview::apply(&self.setup.secrets.keyring, root, request, now);
+        }
         self.rng.random()
     }
 
@@ -152,11 +166,18 @@ impl State {
         // Without an ID there is no owner. One partition takes all such ads, which keeps its serials dense.
         let partition = user.map_or(self.owned[0], |user| user.partition);
         let first_ad = AdId { partition, epoch: self.setup.epoch, serial: self.next_serials[partition.index()] };
-        let expires = if is_real { now.plus(root.settings.token_seconds.to_native() + 1) } else { Claims::OF_A_TEST };
+        let expires = if traffic == Traffic::Test {
+            Claims::OF_A_TEST
+        } else {
+            now.plus(root.settings.token_seconds.to_native() + 1)
+        };
         let (user, is_refused) = (user.map(|user| user.key), request.visitor.is_refused);
         let settled = Settled { root, decision, first_ad, cohort, at, expires, user, is_refused, local_ip };
-        if is_real {
+        if traffic != Traffic::Test {
             self.next_serials[partition.index()] += settled.decision.count() as u64;
+            auction.iter().for_each(|auction| self.tally.count_bidding(root, auction));
+        }
+        if is_real {
             match auction.as_deref() {
                 None => self.tally.count(&settled.decision, cohort),
                 Some(auction) => self.tally.count_auction(root, &settled.decision, auction, cohort),

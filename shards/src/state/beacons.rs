@@ -1,7 +1,7 @@
 //! Takes beacons on whichever shard they land. They make no hop, cause no sync, and are dropped under load.
 
 use adshard_engine::decision::Billing;
-use adshard_engine::event::{Beacon, Claims, EventKind, Purpose};
+use adshard_engine::event::{Beacon, Claims, EventKind, Metric, PackedLabels, Purpose};
 use adshard_engine::log::{LogEntry, LoggedBeacon};
 use adshard_engine::partition::Partition;
 use adshard_engine::time::Second;
@@ -31,13 +31,24 @@ impl State {
                 receipt.dropped += 1;
                 continue;
             }
-            match sent.read().and_then(|(beacon, partition, token)| self.note(beacon, partition, token, now)) {
+            let of_ad = sent.read().and_then(|(beacon, partition, token)| self.note(beacon, partition, token, now));
+            match of_ad.or_else(|| self.note_fallback(sent.fallback()?, now)) {
                 Some(()) => receipt.accepted += 1,
                 None => receipt.rejected.push(position),
             }
         }
         self.counters.forged_events += receipt.rejected.len() as u64;
         Answer::Now(Reply::ok(&receipt))
+    }
+
+    /// `None` unless the slot has a fallback.
+    fn note_fallback(&mut self, slot: &str, now: Second) -> Option<()> {
+        let (root, mut buffer) = (self.live.snapshot.root(), Vec::new());
+        let slot = &root.slots[root.find_slot(slot)?];
+        slot.settings.as_ref().filter(|settings| !settings.client_fallback.is_empty())?;
+        let labels = PackedLabels::join(PackedLabels::NO_CREATIVE, [&slot.label, ""], &[], &mut buffer);
+        self.tally_now(labels, Metric::Beacon(Beacon::Fallback), 1, now);
+        Some(())
     }
 
     fn sheds(&mut self, now: Second) -> bool {
@@ -54,12 +65,12 @@ impl State {
             Claims::read(partition, self.tokens[0].open(&self.setup.secrets.keyring, purpose, token)?)?;
         let snapshot = &*self.live.snapshot;
         let (sample, at) = (snapshot.root().settings.beacon_sample.get(), snapshot.calendar().moment(now));
-        self.counters.expired_events += u64::from(now >= expires);
+        self.counters.expired_events += u64::from(now >= expires && expires != Claims::OF_A_TEST);
         // An ad has all its beacons kept or none, so that they can be compared.
         if now < expires && sample.keeps(ad.draw()) {
             self.counters.beacons += 1;
             self.tally.prepare(at, snapshot, &mut self.batches);
-            self.tally.count_beacon(labels, beacon, sample.weight(&mut self.rng));
+            self.tally.count_labels(labels, Metric::Beacon(beacon), sample.weight(&mut self.rng));
             self.log.append(&LogEntry::Beacon(LoggedBeacon { at, beacon, ad, user, sample, labels }));
         }
         Some(())

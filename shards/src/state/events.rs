@@ -7,8 +7,9 @@ use adshard_engine::device::User;
 use adshard_engine::event::{CLICK_ID_PLACE, Claims, Entry, Event, EventKind, Keyring, Purpose, Token};
 use adshard_engine::partition::Partition;
 use adshard_engine::time::Second;
-use adshard_net::postback;
+use adshard_net::event_url::{self, Kind};
 use adshard_net::server::Reply;
+use adshard_net::{click, postback};
 use http::StatusCode;
 use rand::rngs::StdRng;
 
@@ -17,13 +18,26 @@ use super::{Answer, Job, State};
 pub(super) const FORGED: &str = "this URL was altered, is not from this server, or its key was revoked";
 
 impl State {
-    pub(super) fn count(&mut self, kind: EventKind, partition: Partition, token: &str, now: Second) -> Answer {
-        let ([opened, spare], keys) = (&mut self.tokens, &self.setup.secrets.keyring);
-        let bytes = opened.open(keys, Purpose::Event(kind, partition), token);
-        let Some(claims) = bytes.and_then(|bytes| Claims::read(partition, bytes)) else {
-            self.counters.forged_events += 1;
-            return Answer::bad_request(FORGED);
+    /// Of any kind but a beacon, on the shard that owns the partition.
+    pub(super) fn take_event(&mut self, kind: Kind, partition: Partition, query: &str, now: Second) -> Answer {
+        // Out of the state, which is then free to change.
+        let mut token = std::mem::take(&mut self.tokens[0]);
+        let bytes = token.open(&self.setup.secrets.keyring, kind.purpose(partition), event_url::read_token(query));
+        let answer = match (bytes.and_then(|bytes| Claims::read(partition, bytes)), kind) {
+            (Some(claims), Kind::Event(kind)) => self.count(kind, claims, query, now),
+            (Some(claims), Kind::Feedback) => self.hide(&claims, query, now),
+            (Some(claims), Kind::Reward) => self.reward(&claims, now),
+            _ => {
+                self.counters.forged_events += 1;
+                Answer::bad_request(FORGED)
+            }
         };
+        self.tokens[0] = token;
+        answer
+    }
+
+    fn count(&mut self, kind: EventKind, claims: Claims<'_>, query: &str, now: Second) -> Answer {
+        let ([_, spare], keys) = (&mut self.tokens, &self.setup.secrets.keyring);
         let Claims { ad, expires, held_until, user, caps, labels, price, limits, served, is_refused, .. } = claims;
         let window_seconds = if is_refused { 0 } else { claims.window_seconds };
         let is_open = self.batches.billing() == Billing::Open;
@@ -32,12 +46,15 @@ impl State {
         let window_from = (now < expires).then_some(if is_new { now } else { claims.served_at });
         let reply = match kind {
             EventKind::Click if claims.redirect.is_empty() => Reply::NoContent,
-            EventKind::Click => redirect(&claims, window_from, spare, keys, &mut self.rng),
+            EventKind::Click => {
+                let claims = Claims { redirect: &click::destination(claims.redirect, query, now), ..claims };
+                redirect(&claims, window_from, spare, keys, &mut self.rng)
+            }
             EventKind::Impression if now < expires || expires == Claims::OF_A_TEST => Reply::NoContent,
             EventKind::Impression => Reply::error(StatusCode::GONE, "this impression URL has expired"),
         };
         if now >= expires {
-            self.counters.expired_events += 1;
+            self.counters.expired_events += u64::from(expires != Claims::OF_A_TEST);
             return Answer::Now(reply);
         }
         if !is_open {

@@ -6,7 +6,7 @@ use adshard_engine::device::User;
 use adshard_engine::partition::{Partition, ShardId};
 use adshard_net::openrtb::inbound;
 use adshard_net::server::{Reply, Request};
-use adshard_net::{ads, beacons, cache, cookie_sync, event_url, postback, vast};
+use adshard_net::{ads, beacons, cache, cookie_sync, event_url, postback, tag, vast};
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, Uri};
 
@@ -53,6 +53,11 @@ pub enum Route {
     CookieSync,
     SetBuyerId,
     Preflight,
+    /// The web tag's request for ads.
+    Tag,
+    Script,
+    Preview,
+    Home,
 }
 
 impl Route {
@@ -63,6 +68,10 @@ impl Route {
             cache::PATH => (Some(Route::ReadCache), Some(Route::WriteCache), "GET, POST"),
             cookie_sync::SYNC_PATH => (None, Some(Route::CookieSync), "POST"),
             cookie_sync::SET_PATH => (Some(Route::SetBuyerId), None, "GET"),
+            tag::ADS_PATH => (None, Some(Route::Tag), "POST"),
+            tag::SCRIPT_PATH => (Some(Route::Script), None, "GET"),
+            tag::PREVIEW_PATH => (Some(Route::Preview), None, "GET"),
+            "/" => (Some(Route::Home), None, "GET"),
             _ => return None,
         };
         let routes = [(Method::GET, get), (Method::POST, post), (Method::OPTIONS, Some(Route::Preflight))];
@@ -74,6 +83,10 @@ impl Route {
                 .ok_or(Reply::WrongMethod(allowed)),
         )
     }
+}
+
+pub(super) fn not_found() -> Reply {
+    Reply::error(StatusCode::NOT_FOUND, "no such path or event; ads are at POST /v1/ads")
 }
 
 /// The job belongs to this other shard.
@@ -104,7 +117,7 @@ impl Answer {
 impl Job {
     /// The job that a request asks for, or else its whole answer.
     #[inline]
-    pub fn of(Request { method, uri, body, local_ip, client, headers }: Request) -> Result<Job, Reply> {
+    pub fn of(Request { method, uri, body, local_ip, client, headers, .. }: Request) -> Result<Job, Reply> {
         if let Some(headers) = headers
             && let Some(route) = Route::of(uri.path(), &method)
         {
@@ -119,9 +132,7 @@ impl Job {
             ("/ready", Method::GET | Method::HEAD) => Ok(Job::Ready),
             ("/ready", _) => Err(Reply::WrongMethod("GET, HEAD")),
             (path, _) => match (event_url::read_path(path), path == postback::PATH) {
-                (None, false) => {
-                    Err(Reply::error(StatusCode::NOT_FOUND, "no such path or event; ads are at POST /v1/ads"))
-                }
+                (None, false) => Err(not_found()),
                 _ if !is_get_or_post => Err(Reply::WrongMethod("GET, POST")),
                 (Some((kind, partition)), _) => Ok(Job::Event { kind, partition, uri }),
                 (None, true) => Ok(Job::Conversion(Box::new((uri, body)))),

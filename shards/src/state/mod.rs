@@ -11,9 +11,12 @@ mod cache;
 mod conversions;
 mod cookies;
 mod events;
+mod feedback;
 mod job;
 mod notices;
 mod people;
+mod render;
+mod rewards;
 mod tally;
 mod urls;
 mod web;
@@ -26,7 +29,7 @@ use adshard_engine::budget::{Ledger, RetiredLimits, Wallet};
 use adshard_engine::counts::Counts;
 use adshard_engine::decision::Decider;
 use adshard_engine::enrich::{Enricher, Knowledge};
-use adshard_engine::event::{AdId, Entry, Epoch, Keyring, Token};
+use adshard_engine::event::{AdId, Entry, Epoch, Keyring, Metric, PackedLabels, Token};
 use adshard_engine::frequency::Record;
 use adshard_engine::log::LogEntry;
 use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
@@ -74,6 +77,8 @@ pub struct Setup {
     pub user_bytes: usize,
     pub shards: usize,
     pub segments: SegmentLimits,
+    /// The HTML at `/`, which only the demo has.
+    pub home_page: Option<&'static str>,
 }
 
 /// Entries for the log.
@@ -184,7 +189,7 @@ impl State {
     #[inline]
     pub fn run(&mut self, job: &Job, now: Second) -> Result<Answer, Elsewhere> {
         match *job {
-            Job::Ads { .. } if self.live.snapshot.root().exchange.has_dsps() => Ok(Answer::Auction),
+            Job::Ads { .. } if self.live.snapshot.root().makes_calls() => Ok(Answer::Auction),
             Job::Web(ref web) => self.browse(web, now),
             Job::Ads { ref body, local_ip, client } => self.serve(body, local_ip, client, now),
             Job::Ready if self.live.is_ready => Ok(Answer::Now(Reply::ok(&serde_json::json!({ "ready": true })))),
@@ -193,12 +198,12 @@ impl State {
                 self.expect_owned(user.partition).map(|()| self.count_linked(user, caps, now))?;
                 Ok(Answer::Now(Reply::NoContent))
             }
-            Job::Event { kind: Kind::Event(kind), partition, ref uri } => {
-                self.expect_owned(partition)?;
-                Ok(self.count(kind, partition, event_url::read_token(uri.query()), now))
-            }
             Job::Event { kind: Kind::Beacon(beacon), partition, ref uri } => {
-                Ok(self.take_beacon(beacon, partition, event_url::read_token(uri.query()), now))
+                Ok(self.take_beacon(beacon, partition, event_url::read_token(uri.query().unwrap_or_default()), now))
+            }
+            Job::Event { kind, partition, ref uri } => {
+                self.expect_owned(partition)?;
+                Ok(self.take_event(kind, partition, uri.query().unwrap_or_default(), now))
             }
             Job::Beacons { ref body } => Ok(self.take_beacons(body, now)),
             Job::Conversion(ref request) => self.convert(request.0.query(), &request.1, now),
@@ -208,6 +213,11 @@ impl State {
     fn expect_owned(&self, partition: Partition) -> Result<(), Elsewhere> {
         let owner = self.setup.table.owner(partition);
         if owner == self.id { Ok(()) } else { Err(Elsewhere(owner)) }
+    }
+
+    fn tally_now(&mut self, labels: PackedLabels<'_>, metric: Metric, count: u64, now: Second) {
+        self.tally.prepare(self.live.snapshot.calendar().moment(now), &self.live.snapshot, &mut self.batches);
+        self.tally.count_labels(labels, metric, count);
     }
 
     fn write_tally(&mut self) {

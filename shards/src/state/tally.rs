@@ -2,7 +2,7 @@
 
 use adshard_engine::auction::{Auction, Candidate};
 use adshard_engine::decision::{AdPlace, Decision, Served};
-use adshard_engine::event::{Beacon, CohortId, Cohorts, Entry, Metric, PackedLabels};
+use adshard_engine::event::{CohortId, Cohorts, Entry, Metric, PackedLabels};
 use adshard_engine::reason::Reason;
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::snapshot::layout::ArchivedRoot;
@@ -49,7 +49,11 @@ impl Tally {
     #[inline]
     pub(super) fn count(&mut self, decision: &Decision<'_>, cohort: CohortId) {
         let mut add = |counted| *self.counts.entry((counted, cohort)).or_default() += 1;
-        decision.slots.iter().filter_map(|slot| Some(Counted::NoFill(slot.slot, slot.no_fill?))).for_each(&mut add);
+        decision
+            .slots
+            .iter()
+            .filter_map(|slot| Some(Counted::NoFill(slot.seat.position, slot.no_fill?)))
+            .for_each(&mut add);
         for (served, metric) in with_metrics(decision) {
             if let Served::Campaign(ad) = served {
                 add(Counted::Served(ad.place, metric));
@@ -57,7 +61,6 @@ impl Tally {
         }
     }
 
-    /// Calls and bids have no cohort. They are many, and would multiply the reports' rows.
     pub(super) fn count_auction(
         &mut self,
         root: &ArchivedRoot,
@@ -65,25 +68,28 @@ impl Tally {
         auction: &Auction<'_>,
         cohort: CohortId,
     ) {
-        for (slot, reason) in decision.slots.iter().filter_map(|slot| Some((slot.slot, slot.no_fill?))) {
-            self.count_no_fill(&root.slots[slot as usize].id, reason, cohort);
+        for (slot, reason) in decision.slots.iter().filter_map(|slot| Some((slot.seat.slot, slot.no_fill?))) {
+            self.count_no_fill(&slot.label, reason, cohort);
         }
         let (all, buffer, cohort) = (&mut self.by_labels, &mut self.labels, self.cohorts.packed(cohort));
-        let names = |candidate: &Candidate<'_>| auction.invitations[candidate.invitation].names(root, candidate.deal);
         for (served, metric) in with_metrics(decision) {
             let labels = match served {
                 Served::Campaign(ad) => ad.place.labels(root, cohort, buffer),
-                Served::Bid(winner) => {
-                    PackedLabels::of_bid(names(&auction.candidates[winner.candidate]), cohort, buffer)
-                }
+                Served::Bid(winner) => auction.labels(root, winner.candidate, cohort, buffer),
             };
             add(all, labels, [metric], 1);
         }
+    }
+
+    /// Calls and bids have no cohort. They are many, and would multiply the reports' rows.
+    pub(super) fn count_bidding(&mut self, root: &ArchivedRoot, auction: &Auction<'_>) {
+        let (all, buffer) = (&mut self.by_labels, &mut self.labels);
+        let names = |candidate: &Candidate<'_>| auction.invitations[candidate.invitation].names(root, candidate.deal);
         for (at, invitation) in auction.invitations.iter().enumerate() {
             let outcome =
                 invitation.refusal.as_ref().map_or(Metric::Answered, |refusal| Metric::Silent(refusal.reason));
             let metrics = invitation.was_asked.then_some(Metric::Asked).into_iter().chain([outcome]);
-            add(all, PackedLabels::of_bid(invitation.names(root, None), &[], buffer), metrics, 1);
+            add(all, PackedLabels::of_bid(invitation.names(root, None), "", &[], buffer), metrics, 1);
             for &deal in invitation.deals.iter().filter(|_| invitation.was_asked) {
                 let is_taken = auction.candidates.iter().any(|bid| bid.invitation == at && bid.deal == Some(deal));
                 let is_late = outcome == Metric::Silent(Reason::Timeout);
@@ -94,7 +100,7 @@ impl Tally {
                 ];
                 add(
                     all,
-                    PackedLabels::of_bid(invitation.names(root, Some(deal)), &[], buffer),
+                    PackedLabels::of_bid(invitation.names(root, Some(deal)), "", &[], buffer),
                     metrics.into_iter().flatten(),
                     1,
                 );
@@ -102,22 +108,28 @@ impl Tally {
         }
         for candidate in &auction.candidates {
             let lost = candidate.refusal.as_ref().map(|refusal| Metric::Lost(refusal.reason));
-            add(all, PackedLabels::of_bid(names(candidate), &[], buffer), lost.into_iter().chain([Metric::Bids]), 1);
+            add(
+                all,
+                PackedLabels::of_bid(names(candidate), "", &[], buffer),
+                lost.into_iter().chain([Metric::Bids]),
+                1,
+            );
         }
     }
 
     pub(super) fn count_no_fill(&mut self, slot: &str, reason: Reason, cohort: CohortId) {
-        let labels = PackedLabels::join(PackedLabels::NO_CREATIVE, slot, self.cohorts.packed(cohort), &mut self.labels);
+        let labels =
+            PackedLabels::join(PackedLabels::NO_CREATIVE, [slot, ""], self.cohorts.packed(cohort), &mut self.labels);
         add(&mut self.by_labels, labels, [Metric::NoFill(reason)], 1);
     }
 
     /// Under the names of its first placement.
     pub(super) fn count_call(&mut self, names: [&str; 4]) {
-        add(&mut self.by_labels, PackedLabels::of_bid(names, &[], &mut self.labels), [Metric::Calls], 1);
+        add(&mut self.by_labels, PackedLabels::of_bid(names, "", &[], &mut self.labels), [Metric::Calls], 1);
     }
 
-    pub(super) fn count_beacon(&mut self, labels: PackedLabels<'_>, beacon: Beacon, weight: u64) {
-        add(&mut self.by_labels, labels, [Metric::Beacon(beacon)], weight);
+    pub(super) fn count_labels(&mut self, labels: PackedLabels<'_>, metric: Metric, weight: u64) {
+        add(&mut self.by_labels, labels, [metric], weight);
     }
 
     /// Call this before the snapshot changes, and before a batch goes, so that no event is durable without its ad.
@@ -134,8 +146,12 @@ impl Tally {
             match counted {
                 Counted::Served(place, metric) => write(place.labels(root, cohort, buffer), metric, count),
                 Counted::NoFill(slot, reason) => {
-                    let labels =
-                        PackedLabels::join(PackedLabels::NO_CREATIVE, &root.slots[slot as usize].id, cohort, buffer);
+                    let labels = PackedLabels::join(
+                        PackedLabels::NO_CREATIVE,
+                        [&root.slots[slot as usize].label, ""],
+                        cohort,
+                        buffer,
+                    );
                     write(labels, Metric::NoFill(reason), count);
                 }
             }

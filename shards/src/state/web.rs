@@ -2,18 +2,21 @@
 
 use adshard_engine::time::Second;
 use adshard_net::browser::Browser;
-use adshard_net::cache;
 use adshard_net::server::Reply;
+use adshard_net::{cache, tag};
 use http::StatusCode;
 use rand::RngExt;
 
 use super::cache::partition_of;
+use super::job::not_found;
 use super::{Answer, Elsewhere, Route, State, Web};
 
 impl State {
     pub(super) fn browse(&mut self, web: &Web, now: Second) -> Result<Answer, Elsewhere> {
         let (browser, origins) = (Browser(&web.headers), &self.live.snapshot.root().exchange.origins);
+        let own = self.setup.url_base.seen_from(web.local_ip).strip_prefix(browser.origin());
         if !origins.is_empty()
+            && !own.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             && !browser.origin().is_empty()
             && !origins.iter().any(|origin| origin.eq_ignore_ascii_case(browser.origin()))
         {
@@ -23,7 +26,10 @@ impl State {
             )));
         }
         let answer = match web.route {
-            Route::OpenRtb | Route::Vast => Answer::Auction,
+            Route::OpenRtb | Route::Vast | Route::Tag => Answer::Auction,
+            Route::Script => return Ok(Answer::Now(tag::script())),
+            Route::Preview => Answer::Now(tag::preview_page()),
+            Route::Home => Answer::Now(self.setup.home_page.map_or_else(not_found, tag::page)),
             Route::Preflight => Answer::Now(browser.preflight()),
             Route::ReadCache => self.read_cache(web.uri.query().unwrap_or_default())?,
             Route::WriteCache => match cache::read_puts(&web.body) {

@@ -21,6 +21,10 @@ pub enum Dimension {
     Campaign,
     Advertiser,
     Creative,
+    Style,
+    Publisher,
+    App,
+    Scene,
     Slot,
     Dsp,
     Placement,
@@ -49,7 +53,8 @@ pub(super) enum Part {
 impl Dimension {
     fn part(self) -> Option<Part> {
         match self {
-            Dimension::Campaign | Dimension::Advertiser | Dimension::Creative | Dimension::Slot => Some(Part::Ad),
+            Dimension::Campaign | Dimension::Advertiser | Dimension::Creative | Dimension::Style => Some(Part::Ad),
+            Dimension::Publisher | Dimension::App | Dimension::Scene | Dimension::Slot => Some(Part::Ad),
             Dimension::Dsp | Dimension::Placement | Dimension::Deal => Some(Part::Ad),
             Dimension::Os | Dimension::Country | Dimension::Region => Some(Part::Cohort),
             Dimension::Day | Dimension::Hour => None,
@@ -66,6 +71,10 @@ impl Dimension {
             Dimension::Campaign => labels.campaign,
             Dimension::Advertiser => labels.advertiser,
             Dimension::Creative => labels.creative,
+            Dimension::Style => labels.style,
+            Dimension::Publisher => labels.publisher,
+            Dimension::App => labels.app,
+            Dimension::Scene => labels.scene,
             Dimension::Slot => labels.slot,
             Dimension::Dsp => labels.dsp,
             Dimension::Placement => labels.placement,
@@ -97,7 +106,7 @@ impl Selection {
 
     /// Requests belong to slots, so a selection that narrows down to ads has none.
     pub fn is_of_ads(&self) -> bool {
-        self.dimensions().any(|dimension| dimension.part() == Some(Part::Ad) && dimension != Dimension::Slot)
+        self.sides() != [false; 2]
     }
 
     fn has_any(&self, of: &[Dimension]) -> bool {
@@ -106,16 +115,20 @@ impl Selection {
 
     /// Whether it has rows for campaigns' ads, and for DSPs'. One that is not [of ads](Self::is_of_ads) has all.
     fn sides(&self) -> [bool; 2] {
-        [
+        let named = [
             [Dimension::Campaign, Dimension::Advertiser, Dimension::Creative],
             [Dimension::Dsp, Dimension::Placement, Dimension::Deal],
         ]
-        .map(|side| self.has_any(&side))
+        .map(|side| self.has_any(&side));
+        if named == [false; 2] { [self.has_any(&[Dimension::Style]); 2] } else { named }
     }
 
-    /// Calls and bids belong to DSPs, and have no cohort.
+    /// Calls and bids belong to DSPs, and have no cohort and no style.
     pub fn is_of_bids(&self) -> bool {
-        self.sides()[1] && !self.dimensions().any(|dimension| dimension.part() == Some(Part::Cohort))
+        self.sides()[1]
+            && !self
+                .dimensions()
+                .any(|dimension| dimension.part() == Some(Part::Cohort) || dimension == Dimension::Style)
     }
 
     pub(super) fn detail(&self) -> Detail {

@@ -15,6 +15,7 @@ use crate::replay::{self, Length, Plan};
 use crate::{mock_dsp, output};
 
 const CATALOG: &str = include_str!("demo.yaml");
+const PAGE: &str = include_str!("demo.html");
 const USUAL_MOCK: &str = "127.0.0.1:8090";
 const MAX_SHARDS: usize = 4;
 const VISITORS: usize = 2000;
@@ -36,7 +37,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     std::thread::spawn(|| mock_dsp::serve(bidders, clap::Parser::parse_from(["mock-dsp"]), usize::MAX));
     std::fs::write(folder.join("requests.jsonl"), visits.join("\n") + "\n")?;
     let shards = allowed_cpus().len().clamp(1, MAX_SHARDS);
-    serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards).serve(|addresses| {
+    serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards, PAGE).serve(|addresses| {
         let plan = traffic(addresses.listen, visits);
         std::thread::spawn(move || replay::run(&plan, &ProgressBar::hidden(), &false.into()));
         output::print(&tour(addresses.listen, folder)?)
@@ -78,6 +79,10 @@ fn tour(listen: SocketAddr, folder: &Path) -> Result<String> {
         "
 adshard is serving an example catalog, with {REQUESTS_PER_SECOND} requests a second of made-up traffic
 and three mock DSPs.
+
+Open a sample page with the web tag:
+  http://{listen}/
+
 Try these in another terminal.
 
 Ask for two ads. winter_sale is capped at 3 a day, so the fourth answer differs:
@@ -88,6 +93,9 @@ Hold an auction between campaigns and DSPs, and see every bid:
 
 See why each campaign does or does not serve:
   {adshard} explain --data {data} '{EXAMPLE}'
+
+Get a link that shows a draft in place:
+  {adshard} preview spring_sale --page http://{listen}/ --data {data}
 
 See the money:
   {adshard} report --data {data} --by campaign

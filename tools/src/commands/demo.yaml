@@ -8,9 +8,17 @@ attributes:
   age: integer
   app_version: version
 
+apps:
+  - { id: daily_news }
+
 slots:
-  - { id: home_feed, max_ads: 3, floor_cpm: "0.50" }
-  - { id: article_banner, sizes: ["300x250"] }
+  - { id: home_feed, app: daily_news, max_ads: 3, floor_cpm: "0.50" }
+  - { id: article_banner, app: daily_news, sizes: ["300x250"] }
+
+page_rules:
+  - { id: one_each, unique: [advertiser] }
+
+feedback: true
 
 advertisers:
   - id: acme
@@ -26,8 +34,19 @@ campaigns:
     targeting: os in [ios, android] and age >= 18
     caps: [{ impressions: 3, per: day }]
     creatives:
-      - { id: hero, weight: 3, title: Winter sale, image_url: "https://cdn.example.com/hero.jpg", landing_url: "https://acme.example.com/sale" }
-      - { id: boots, title: Boots at half price, image_url: "https://cdn.example.com/boots.jpg", landing_url: "https://acme.example.com/boots" }
+      - { id: hero, weight: 3, title: Winter sale, description: Coats and boots until Sunday, landing_url: "https://acme.example.com/sale" }
+      - { id: boots, title: Boots at half price, landing_url: "https://acme.example.com/boots" }
+
+  - id: spring_sale
+    advertiser: acme
+    draft: true
+    slots: [article_banner]
+    price: { cpm: "5" }
+    creatives:
+      - id: tag
+        size: 300x250
+        html: <a href="${CLICK_URL}https://acme.example.com/spring?n=${CACHEBUSTER}" style="display:grid;place-items:center;height:250px;background:#cfe8c3;font:24px sans-serif">Spring sale</a>
+        landing_url: https://acme.example.com/
 
   - id: trail_runners
     advertiser: summit

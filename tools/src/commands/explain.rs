@@ -145,7 +145,9 @@ fn slot_table(slot: &SlotExplanation) -> String {
     let mut shown: Vec<_> = slot.campaigns.iter().filter(&mut is_shown).collect();
     shown.sort_by_key(|outcome| (outcome.reason.is_some(), std::cmp::Reverse(outcome.reason)));
     let rows = shown.iter().map(|outcome| [outcome.campaign.clone(), name(outcome.reason), outcome.detail.clone()]);
-    let mut text = format!("slot {}\n{}", slot.id.escape_debug(), output::table(&["campaign", "outcome", "why"], rows));
+    let rules = if slot.rules.is_empty() { String::new() } else { format!(", under rules {}", slot.rules.join(", ")) };
+    let mut text =
+        format!("slot {}{rules}\n{}", slot.id.escape_debug(), output::table(&["campaign", "outcome", "why"], rows));
     for (reason, count) in counts.into_iter().filter(|&(_, count)| count > ROWS_PER_OUTCOME) {
         text += &format!("\n… and {} more: {}", count - ROWS_PER_OUTCOME, name(reason));
     }

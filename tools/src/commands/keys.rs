@@ -33,9 +33,7 @@ pub(super) fn run(command: Command) -> anyhow::Result<()> {
         Command::Revoke { id, server } => server.client()?.post(api::REVOKE_KEY, &KeyQuery { id }, "")?,
         Command::Postback { advertiser, server } => {
             let PostbackUrl { url } = server.client()?.post(api::POSTBACK_URL, &PostbackQuery { advertiser }, "")?;
-            if url.starts_with("http://0.0.0.0:") || url.starts_with("http://[::]:") {
-                output::warn(format_args!("warning: put this server's address in the URL, or serve with --public-url"));
-            }
+            output::warn_if_unreachable(&url);
             return output::print(&url);
         }
     };

@@ -11,6 +11,7 @@ mod export;
 mod keys;
 mod matches;
 mod mock_dsp;
+mod preview;
 mod publish;
 mod replay;
 mod report;
@@ -35,6 +36,8 @@ enum Command {
     Serve(serve::Args),
     /// Put a catalog live on the running server
     Publish(publish::Args),
+    /// Print a link that shows a campaign in place, and counts nothing
+    Preview(preview::Args),
     /// Import, change and combine lists of devices, and profiles
     Audience(audience::Args),
     /// Tag, export or erase one user, and link IDs
@@ -70,6 +73,7 @@ impl Cli {
             Command::Check(args) => check::run(args),
             Command::Serve(args) => serve::run(args),
             Command::Publish(args) => publish::run(args),
+            Command::Preview(args) => preview::run(args),
             Command::Audience(args) => audience::run(args),
             Command::User(args) => user::run(args),
             Command::Report(args) => report::run(*args),

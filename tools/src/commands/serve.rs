@@ -65,6 +65,8 @@ pub(super) struct Args {
     /// How long a request may take from its first byte
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = input::duration)]
     request_timeout: Duration,
+    #[arg(skip)]
+    home_page: Option<&'static str>,
 }
 
 #[derive(clap::Args)]
@@ -104,8 +106,9 @@ pub(super) fn run(args: Args) -> Result<()> {
 
 impl Args {
     /// Every other setting has its default.
-    pub(super) fn new(catalog: PathBuf, data: PathBuf, ports: Ports, shards: usize) -> Args {
-        Args { catalog: Some(catalog), data, ports, shards: Some(shards), ..clap::Parser::parse_from(["serve"]) }
+    pub(super) fn new(catalog: PathBuf, data: PathBuf, ports: Ports, shards: usize, home_page: &'static str) -> Args {
+        let (catalog, shards, home_page) = (Some(catalog), Some(shards), Some(home_page));
+        Args { catalog, data, ports, shards, home_page, ..clap::Parser::parse_from(["serve"]) }
     }
 
     pub(super) fn serve(self, serving: impl FnOnce(ServerAddresses) -> Result<()>) -> Result<()> {
@@ -134,6 +137,7 @@ impl Args {
             limits: Limits { connections, sockets, idle: self.idle_timeout, request: self.request_timeout },
             proxies: Proxies(self.trusted_proxies.into()),
             user_bytes: self.user_memory,
+            home_page: self.home_page,
         };
         control::serve(
             self.catalog.as_deref(),

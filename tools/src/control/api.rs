@@ -20,6 +20,7 @@ pub(crate) const ROUTING: &str = "/routing";
 pub(crate) const CATALOG: &str = "/catalog";
 pub(crate) const REPORT: &str = "/report";
 pub(crate) const EXPLAIN: &str = "/explain";
+pub(crate) const PREVIEW: &str = "/preview";
 pub(crate) const DELIVERY: &str = "/delivery";
 pub(crate) const KEYS: &str = "/keys";
 pub(crate) const ROTATE_KEYS: &str = "/keys/rotate";
@@ -69,6 +70,29 @@ pub(crate) struct PublishQuery {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CampaignQuery {
     pub campaign: Option<String>,
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PreviewQuery {
+    /// It must be in the live catalog, and may be a draft
+    pub campaign: String,
+    /// [default: the one that the request would get, or else a draft]
+    #[arg(long, value_name = "ID")]
+    pub creative: Option<String>,
+    /// A page of yours that has the web tag [default: the server's own page of the campaign's slots]
+    #[arg(long, value_name = "URL")]
+    pub page: Option<String>,
+    /// How long the link works [default: 1d]
+    #[arg(long, value_name = "TIME")]
+    pub expires: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PreviewLink {
+    pub url: String,
+    pub token: String,
+    pub expires: String,
 }
 
 #[derive(Serialize, Deserialize)]

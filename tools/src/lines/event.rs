@@ -1,4 +1,4 @@
-//! An impression, click, conversion or beacon, or an attempt to deliver a billing notice.
+//! An impression, click, conversion or beacon, or an attempt to deliver a billing notice or a reward's callback.
 
 use adshard_engine::auction::notices::Delivery;
 use adshard_engine::device::UserKey;
@@ -12,7 +12,7 @@ use crate::output::{as_text, displayed};
 use crate::report::local_time;
 
 pub(crate) const HEADER: &str = "time,kind,ad,campaign,advertiser,creative,slot,os,country,region,user,price,billed,attributed_to,id,value,sample,\
-     dsp,placement,deal,delivery,status";
+     dsp,placement,deal,delivery,status,publisher,app,scene,style";
 
 /// In the order of [`HEADER`]. What does not apply to a kind of event is null.
 #[derive(Serialize)]
@@ -40,6 +40,10 @@ pub(crate) struct Line {
     deal: String,
     delivery: Option<Delivery>,
     status: Option<u16>,
+    publisher: String,
+    app: String,
+    scene: String,
+    style: String,
 }
 
 impl Line {
@@ -68,6 +72,10 @@ impl Line {
             deal: labels.deal.into(),
             delivery: None,
             status: None,
+            publisher: labels.publisher.into(),
+            app: labels.app.into(),
+            scene: labels.scene.into(),
+            style: labels.style.into(),
         }
     }
 
@@ -88,8 +96,9 @@ impl Line {
 
     pub(crate) fn of_notice(entry: Entry<'_>) -> Option<(Moment, Line)> {
         let Entry::Notice { ad, at, labels, delivery, status } = entry else { return None };
+        let kind = if labels.unpack().dsp.is_empty() { "reward_callback" } else { "billing_notice" };
         let (delivery, status) = (Some(delivery), Some(status).filter(|&status| status > 0));
-        Some((at, Line { delivery, status, ..Line::new(at, "billing_notice", ad, labels, None) }))
+        Some((at, Line { delivery, status, ..Line::new(at, kind, ad, labels, None) }))
     }
 
     pub(crate) fn of_beacon(LoggedBeacon { at, beacon, ad, user, sample, labels }: LoggedBeacon<'_>) -> Line {
@@ -97,10 +106,30 @@ impl Line {
     }
 
     pub(crate) fn for_spreadsheets(mut self) -> Line {
-        let Line { campaign, advertiser, creative, slot, os, country, region, id, dsp, placement, deal, .. } =
-            &mut self;
-        for text in
-            [campaign, advertiser, creative, slot, os, country, region, dsp, placement, deal].into_iter().chain(id)
+        let Line {
+            campaign,
+            advertiser,
+            creative,
+            slot,
+            os,
+            country,
+            region,
+            id,
+            dsp,
+            placement,
+            deal,
+            publisher,
+            app,
+            scene,
+            style,
+            ..
+        } = &mut self;
+        for text in [
+            campaign, advertiser, creative, slot, os, country, region, dsp, placement, deal, publisher, app, scene,
+            style,
+        ]
+        .into_iter()
+        .chain(id)
         {
             *text = as_text(std::mem::take(text));
         }

@@ -9,7 +9,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use adshard_engine::money::Money;
-use adshard_net::openrtb::protobuf;
+use adshard_net::openrtb::schema;
+use adshard_net::protobuf;
 use adshard_net::runtime::{self, Driver, Runtime};
 use adshard_net::server::{Body, Handler, Limits, Page, Reply, Request, Server};
 use clap::Parser;
@@ -137,11 +138,11 @@ impl Mock {
             Some(Fault::Error) => Reply::error(StatusCode::INTERNAL_SERVER_ERROR, "it was told to fail"),
             Some(Fault::Huge) => json(vec![b' '; HUGE_BYTES]),
             None if header(CONTENT_TYPE).contains("protobuf") => {
-                let asked = protobuf::decode(protobuf::BID_REQUEST, &request.body).unwrap_or_default();
+                let asked = protobuf::decode(schema::BID_REQUEST, &request.body).unwrap_or_default();
                 let bids = bids::answer(&asked, &behaviour, header(HOST))?
-                    .and_then(|bids| protobuf::encode(protobuf::BID_RESPONSE, &bids));
+                    .and_then(|bids| protobuf::encode(schema::BID_RESPONSE, &bids));
                 bids.map_or(Reply::NoContent, |bids| {
-                    Reply::Page(Page::new(StatusCode::OK, "application/x-protobuf", Body(bids)))
+                    Reply::Page(Page::new(StatusCode::OK, protobuf::CONTENT_TYPE, Body(bids)))
                 })
             }
             None => bids::answer(&request.body, &behaviour, header(HOST))?.map_or(Reply::NoContent, json),

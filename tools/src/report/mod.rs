@@ -20,8 +20,8 @@ use columns::{COLUMNS, Column};
 #[derive(clap::Args, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Query {
-    /// Any of campaign, advertiser, creative, slot, dsp, placement, deal, os, country, region, day and hour, with
-    /// commas [default: campaign]
+    /// Any of campaign, advertiser, creative, style, publisher, app, scene, slot, dsp, placement, deal, os, country,
+    /// region, day and hour, with commas [default: campaign]
     #[arg(long, value_name = "NAMES", value_parser = |text: &str| dimensions(text).map(|_| text.to_owned()))]
     by: Option<String>,
     /// With commas [default: all, or in a table the main ones]
@@ -42,6 +42,18 @@ pub(crate) struct Query {
     /// Only creatives with this ID
     #[arg(long, value_name = "ID")]
     creative: Option<String>,
+    /// Only this style
+    #[arg(long, value_name = "ID")]
+    style: Option<String>,
+    /// Only this publisher
+    #[arg(long, value_name = "ID")]
+    publisher: Option<String>,
+    /// Only this app
+    #[arg(long, value_name = "ID")]
+    app: Option<String>,
+    /// Only this scene
+    #[arg(long, value_name = "ID")]
+    scene: Option<String>,
     /// Only this slot
     #[arg(long, value_name = "ID")]
     slot: Option<String>,
@@ -113,6 +125,10 @@ impl Query {
             (Dimension::Campaign, &self.campaign),
             (Dimension::Advertiser, &self.advertiser),
             (Dimension::Creative, &self.creative),
+            (Dimension::Style, &self.style),
+            (Dimension::Publisher, &self.publisher),
+            (Dimension::App, &self.app),
+            (Dimension::Scene, &self.scene),
             (Dimension::Slot, &self.slot),
             (Dimension::Dsp, &self.dsp),
             (Dimension::Placement, &self.placement),

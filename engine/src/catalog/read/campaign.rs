@@ -1,23 +1,23 @@
-//! Reads campaigns and their creatives.
+//! Reads campaigns.
 
 use std::ops::Range;
 
 use hashbrown::HashSet;
 
-use super::exchange::supply;
 use super::reader::{Fields, Reader};
-use super::{Context, Conversions, Group, Groups, caps, guard, limits, scalar, schedule};
+use super::{Context, Group, Groups, arrangement, caps, creative, guard, limits, scalar, schedule};
 use crate::budget::Owner;
 use crate::catalog::document::{Node, Value};
 use crate::catalog::fault::Offset;
-use crate::catalog::{Campaign, Content, Creative, Price, Tier, Video};
+use crate::catalog::{Campaign, Price, Tier};
 use crate::event::EventKind;
 use crate::frequency::{Cap, Scope};
 use crate::names::fold;
+use crate::snapshot::layout::Arrangement;
 use crate::spelling::suggest;
 use crate::targeting::{self, Expr};
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 28] = [
     "id",
     "advertiser",
     "slots",
@@ -38,9 +38,15 @@ const KEYS: [&str; 20] = [
     "share",
     "block",
     "allow",
+    "product",
+    "draft",
+    "groups",
+    "fallback",
+    "position",
+    "roadblock",
+    "companions",
+    "checks",
 ];
-const CREATIVE: (&str, &[&str]) =
-    ("creative", &["id", "title", "description", "image_url", "landing_url", "video", "weight", "caps"]);
 const TIERS: [(&str, Tier); 5] = [
     ("sponsorship", Tier::Sponsorship),
     ("guaranteed", Tier::Guaranteed),
@@ -48,8 +54,6 @@ const TIERS: [(&str, Tier); 5] = [
     ("standard", Tier::Standard),
     ("house", Tier::House),
 ];
-const MAX_CREATIVES: usize = 1000;
-const MAX_WEIGHT: u32 = 1_000_000;
 pub(super) const DEFAULT_CLICKS_PER_MILLION: u32 = 10_000;
 /// Finding each fault's place in an expression reads the expression again.
 const MAX_PLACED_FAULTS: usize = 100;
@@ -99,13 +103,23 @@ fn campaign<'a>(
     let conversions = group(&context.advertisers, advertiser).and_then(|advertiser| advertiser.conversions.as_ref());
     let price = price(reader, fields);
     let (targeting, targeting_text) = targeting(reader, fields, context).unwrap_or((Expr::ALWAYS, ""));
+    let slots = slots(reader, fields, context);
+    let mut arrangement = arrangement::read(reader, fields, (tier, &slots), context);
+    let booked = &[&slots[..], &arrangement.companions].concat();
+    let owner = creative::Owner { id, advertiser: advertiser.unwrap_or_default(), slots: booked, conversions };
+    let creatives;
+    (creatives, arrangement.groups) = creative::read_all(reader, fields, &owner, context);
+    let is_draft = reader.optional(fields, "draft", scalar::boolean).unwrap_or(false);
     Some(Campaign {
+        product: reader.optional(fields, "product", scalar::id),
+        arrangement: (arrangement != Arrangement::default()).then(|| arrangement.into()),
+        is_draft,
         at: fields.at,
         id,
         category,
         exclusive,
-        paused: reader.optional(fields, "paused", scalar::boolean).unwrap_or(false),
-        slots: slots(reader, fields, context),
+        paused: reader.optional(fields, "paused", scalar::boolean).unwrap_or(false) || is_draft,
+        slots,
         tier,
         guard: guard::read(reader, fields, context, Some(advertiser.unwrap_or_default()), &targeting),
         targeting,
@@ -115,7 +129,7 @@ fn campaign<'a>(
         share,
         caps: Cap::strictest(caps),
         window_seconds: conversions.map_or([0; 2], |conversions| conversions.window_seconds),
-        creatives: creatives(reader, id, fields, conversions),
+        creatives,
         limits,
         advertiser: advertiser?,
         price: price?,
@@ -174,6 +188,17 @@ pub(super) fn targeting<'a>(
     None
 }
 
+/// That of a rule of the publisher's, which may use only lists that belong to no one.
+pub(super) fn publishers_targeting<'a>(
+    reader: &mut Reader<'_>,
+    fields: Fields<'a>,
+    context: &Context<'_>,
+) -> (Expr, &'a str) {
+    let read = targeting(reader, fields, context).unwrap_or((Expr::ALWAYS, ""));
+    guard::use_lists_of(reader, fields, context, None, &read.0);
+    read
+}
+
 /// Quotes and folded lines shift a scalar's text against its source, so the words at fault are looked for again.
 fn place_in_source(source: &str, scalar: Offset, text: &str, span: Range<usize>) -> Option<Offset> {
     let words = Some(&text[span.clone()]).filter(|words| !words.is_empty())?;
@@ -181,46 +206,4 @@ fn place_in_source(source: &str, scalar: Offset, text: &str, span: Range<usize>)
     let end = source.floor_char_boundary(scalar as usize + text.len() * 8 + 1024);
     let (offset, _) = source.get(scalar as usize..end)?.match_indices(words).nth(earlier)?;
     Some(scalar + offset as Offset)
-}
-
-fn creatives<'a>(
-    reader: &mut Reader<'_>,
-    campaign: &str,
-    fields: Fields<'a>,
-    conversions: Option<&Conversions>,
-) -> Vec<Creative<'a>> {
-    if let Some(node) = reader.present(fields, "creatives").filter(|_| fields.list("creatives").count() > MAX_CREATIVES)
-    {
-        reader.faults.error(node.at, format!("a campaign has at most {MAX_CREATIVES} creatives; split it"));
-    }
-    reader.objects(fields.list("creatives"), CREATIVE, |reader, id, fields| {
-        let title = reader.optional(fields, "title", scalar::text);
-        let description = reader.optional(fields, "description", scalar::text);
-        let image_url = reader.optional(fields, "image_url", |url| scalar::web_url(url).map(|_| url));
-        let video = video(reader, fields);
-        let weight = reader.optional(fields, "weight", scalar::number(0..=MAX_WEIGHT)).unwrap_or(1);
-        let caps = caps::read(reader, fields, Scope::Creative { campaign, creative: id });
-        let (landing_url, redirect) = reader.required(fields, "landing_url", |url| Ok((url, scalar::web_url(url)?)))?;
-        let redirect = conversions.and_then(|conversions| conversions.tag(&redirect)).map_or(redirect, Into::into);
-        Some(Creative {
-            id,
-            weight,
-            content: Content { title, description, image_url, landing_url, video },
-            redirect,
-            caps,
-        })
-    })
-}
-
-fn video(reader: &mut Reader<'_>, creative: Fields<'_>) -> Option<Box<Video>> {
-    let fields = reader.fields(creative.get("video")?, &["url", "duration", "size", "mime"])?;
-    let length = |text| {
-        Some(scalar::seconds(text)?)
-            .filter(|&seconds| seconds <= supply::MAX_VIDEO_SECONDS)
-            .ok_or("a video is at most an hour long".into())
-    };
-    let (url, seconds) = (reader.required(fields, "url", scalar::web_url), reader.required(fields, "duration", length));
-    let mime = reader.optional(fields, "mime", supply::mime).unwrap_or("video/mp4".into());
-    let [width, height] = reader.required(fields, "size", supply::size)?;
-    Some(Box::new(Video { url: url?.into(), mime, seconds: seconds?, width, height }))
 }

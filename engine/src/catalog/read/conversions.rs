@@ -3,7 +3,6 @@
 use super::reader::{Fields, Reader};
 use super::scalar;
 use crate::attribution::MAX_WINDOW_DAYS;
-use crate::catalog::document::Value;
 use crate::event::CLICK_ID_PLACE;
 use crate::time::SECONDS_PER_DAY;
 
@@ -30,11 +29,9 @@ impl Default for Conversions {
 }
 
 pub(super) fn read(reader: &mut Reader<'_>, advertiser: Fields<'_>) -> Option<Conversions> {
-    let (node, mut conversions) = (advertiser.get("conversions")?, Conversions::default());
-    if matches!(node.value, Value::Text(_)) {
-        return reader.scalar(node, "conversions", scalar::boolean)?.then_some(conversions);
-    }
-    let fields = reader.fields(node, &["click_window", "view_window", "parameter", "key_version"])?;
+    let fields =
+        reader.section(advertiser, "conversions", &["click_window", "view_window", "parameter", "key_version"])?;
+    let mut conversions = Conversions::default();
     for (key, seconds) in ["view_window", "click_window"].into_iter().zip(&mut conversions.window_seconds) {
         *seconds = reader.optional(fields, key, window).unwrap_or(*seconds);
     }
@@ -44,10 +41,7 @@ pub(super) fn read(reader: &mut Reader<'_>, advertiser: Fields<'_>) -> Option<Co
 }
 
 fn window(text: &str) -> Result<u32, String> {
-    if text.trim_end_matches(char::is_alphabetic).trim() == "0" {
-        return Ok(0);
-    }
-    let seconds = scalar::seconds(text).ok().filter(|&seconds| seconds <= MAX_WINDOW_DAYS * SECONDS_PER_DAY);
+    let seconds = scalar::seconds_or_zero(text).ok().filter(|&seconds| seconds <= MAX_WINDOW_DAYS * SECONDS_PER_DAY);
     seconds
         .ok_or_else(|| format!("write a time up to {MAX_WINDOW_DAYS} days, such as `24h` or `7d`, or 0; not `{text}`"))
 }

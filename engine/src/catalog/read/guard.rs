@@ -24,13 +24,41 @@ pub(super) fn read(
     targeting: &Expr,
 ) -> Option<Box<Guard>> {
     let [block, allow] = ["block", "allow"].map(|key| screen(reader, fields, key, context).unwrap_or_default());
-    let (mut used, mut excluded) = ([&block.lists[..], &allow.lists].concat(), Vec::new());
+    let targeted = lists_in(targeting, context);
+    let excluded = Vec::from_iter(targeted.iter().filter_map(|&(list, is_excluded)| is_excluded.then_some(list)));
+    let used = block.lists.iter().chain(&allow.lists).copied().chain(targeted.into_iter().map(|(list, _)| list));
+    use_lists(reader, fields, context, advertiser, used.collect());
+    (!block.is_empty() || !allow.is_empty() || !excluded.is_empty()).then(|| Box::new(Guard { block, allow, excluded }))
+}
+
+/// For targeting that has no guard.
+pub(super) fn use_lists_of(
+    reader: &mut Reader<'_>,
+    fields: Fields<'_>,
+    context: &Context<'_>,
+    advertiser: Option<&str>,
+    targeting: &Expr,
+) {
+    let used = lists_in(targeting, context).into_iter().map(|(list, _)| list).collect();
+    use_lists(reader, fields, context, advertiser, used);
+}
+
+/// Each with whether being on it counts against a user.
+pub(super) fn lists_in(targeting: &Expr, context: &Context<'_>) -> Vec<(u32, bool)> {
+    let mut lists = Vec::new();
     if !context.audiences.is_empty() {
-        for_each_list(targeting, false, context, &mut |list, is_excluded| {
-            used.push(list);
-            excluded.extend(is_excluded.then_some(list));
-        });
+        for_each_list(targeting, false, context, &mut |list, is_excluded| lists.push((list, is_excluded)));
     }
+    lists
+}
+
+fn use_lists(
+    reader: &mut Reader<'_>,
+    fields: Fields<'_>,
+    context: &Context<'_>,
+    advertiser: Option<&str>,
+    mut used: Vec<u32>,
+) {
     used.sort_unstable();
     used.dedup();
     for list in used {
@@ -45,10 +73,8 @@ pub(super) fn read(
             );
         }
     }
-    (!block.is_empty() || !allow.is_empty() || !excluded.is_empty()).then(|| Box::new(Guard { block, allow, excluded }))
 }
 
-/// With whether being on it counts against a user.
 fn for_each_list(expr: &Expr, is_negated: bool, context: &Context<'_>, visit: &mut impl FnMut(u32, bool)) {
     match expr {
         Expr::All(parts) | Expr::Any(parts) => {

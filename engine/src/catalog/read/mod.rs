@@ -1,28 +1,35 @@
 //! Turns the tree into a [`Catalog`]: the top level here, and each part in a file of its own.
 
+mod actions;
+mod arrangement;
 mod audiences;
 mod campaign;
 mod caps;
 mod conversions;
+mod creative;
 mod exchange;
 mod guard;
+mod inventory;
 mod limits;
 mod reader;
 mod scalar;
 mod schedule;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::document::{Node, Value};
-use super::fault::Faults;
+use super::fault::{Faults, Offset};
 use super::{CapsWithoutId, Catalog, Import, Probe, Settings, Slot};
 use crate::audience::weight;
 use crate::budget::{Limit, Owner};
 use crate::frequency::{Cap, Scope};
-use crate::money::Money;
+use crate::inventory::Inventory;
+use crate::inventory::checks::Check;
+use crate::inventory::experiment::Experiment;
+use crate::inventory::style::Style;
 use crate::names::fold;
 use crate::sample::Sample;
 use crate::spelling::suggest;
@@ -34,7 +41,7 @@ use reader::{Fields, Reader};
 pub use scalar::{id, seconds};
 pub use schedule::moment;
 
-const KEYS: [&str; 23] = [
+const KEYS: [&str; 35] = [
     "slots",
     "campaigns",
     "attributes",
@@ -58,17 +65,28 @@ const KEYS: [&str; 23] = [
     "floor_cpm",
     "floors",
     "filters",
+    "publishers",
+    "apps",
+    "scenes",
+    "styles",
+    "interaction",
+    "rules",
+    "page_rules",
+    "rotations",
+    "feedback",
+    "experiments",
+    "checks",
+    "test_devices",
 ];
-const SLOT: (&str, &[&str]) = ("slot", &["id", "max_ads", "floor_cpm", "sizes", "native", "video", "caps"]);
-const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal", "conversions"]);
+const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal", "conversions", "domains"]);
 const CATEGORY: (&str, &[&str]) = ("category", &["id", "caps"]);
-const MAX_ADS: u32 = 100;
 const DEFAULT_HOLD_SECONDS: u32 = 10 * 60;
 const DEFAULT_TOKEN_SECONDS: u32 = 48 * 3600;
 const DEFAULT_NO_FILL_SAMPLE: Sample = Sample(50_000);
 
 /// What a campaign is read against.
 struct Context<'c> {
+    now: Second,
     calendar: &'c Calendar,
     schema: &'c Schema,
     slots: &'c [Slot<'c>],
@@ -77,6 +95,26 @@ struct Context<'c> {
     used_audiences: Vec<Cell<bool>>,
     advertisers: Groups,
     categories: Groups,
+    styles: &'c [Style],
+    experiments: &'c [Experiment],
+    checks: &'c [Check],
+    /// Those of creative groups, as they are read.
+    conditions: RefCell<Vec<Expr>>,
+}
+
+impl Context<'_> {
+    /// Each domain that an advertiser has declared, with that advertiser. Sorted.
+    fn domains(&self, reader: &mut Reader<'_>) -> Vec<(String, String)> {
+        let mut all = BTreeMap::new();
+        for (id, group) in &self.advertisers {
+            for domain in &group.domains {
+                if let Some(other) = all.insert(domain.clone(), id.clone()) {
+                    reader.faults.error(group.at, format!("`{domain}` is a domain of `{other}` too; keep it for one"));
+                }
+            }
+        }
+        all.into_iter().collect()
+    }
 }
 
 /// What advertisers or categories declare for all their campaigns, by folded ID.
@@ -84,6 +122,8 @@ type Groups = BTreeMap<String, Group>;
 
 #[derive(Default)]
 struct Group {
+    at: Offset,
+    domains: Vec<String>,
     caps: Vec<Cap>,
     limits: Vec<Limit>,
     conversions: Option<Conversions>,
@@ -107,9 +147,15 @@ pub(super) fn catalog<'a>(
     let settings = settings(reader, fields);
     let [mut audiences, profiles] = audiences::read(reader, fields);
     let schema = schema(reader, fields).with_audiences(audiences.iter().map(|audience| audience.id.as_str()));
-    let floor = reader.optional(fields, "floor_cpm", Money::parse).unwrap_or_default();
-    let slots = reader.objects(fields.list("slots"), SLOT, |reader, id, fields| slot(reader, id, fields, floor));
+    let (styles, checks) = (inventory::styles::read(reader, fields), inventory::checks::read(reader, fields, &schema));
+    let experiments = inventory::experiments::read(reader, fields);
+    let (slots, places) = inventory::places::read(reader, fields, &styles);
     let context = Context {
+        now,
+        styles: &styles,
+        experiments: &experiments,
+        checks: &checks,
+        conditions: RefCell::default(),
         calendar: &calendar,
         schema: &schema,
         slots: &slots,
@@ -119,12 +165,19 @@ pub(super) fn catalog<'a>(
         advertisers: groups(reader, fields, "advertisers", ADVERTISER, |id| Scope::Advertiser(id)),
         categories: groups(reader, fields, "categories", CATEGORY, |id| Scope::Category(id)),
     };
-    let campaigns = campaign::read_all(reader, fields, &context);
+    let mut campaigns = campaign::read_all(reader, fields, &context);
     let key_version =
         |(id, group): (&String, &Group)| Some((Owner::advertiser(id), group.conversions.as_ref()?.key_version));
     let key_versions = context.advertisers.iter().filter_map(key_version).collect();
     let (exchange, bookings) = exchange::read(reader, fields, &context, &settings.currency);
     let guard = guard::read(reader, fields, &context, None, &Expr::ALWAYS);
+    let mut inventory = Inventory {
+        styles: styles.clone(),
+        checks: checks.clone(),
+        experiments: experiments.clone(),
+        ..Inventory::default()
+    };
+    let wiring = inventory::complete(reader, fields, &context, (&mut campaigns, &exchange), places, &mut inventory);
     let Context { advertisers, used_audiences, .. } = { context };
     audiences.iter_mut().zip(used_audiences).for_each(|(audience, is_used)| audience.is_used = is_used.get());
     let advertisers = advertisers.into_iter().map(|(id, group)| (Owner::advertiser(&id), group.limits)).collect();
@@ -142,6 +195,8 @@ pub(super) fn catalog<'a>(
         campaigns,
         exchange,
         bookings,
+        inventory,
+        wiring,
     })
 }
 
@@ -202,16 +257,6 @@ fn schema(reader: &mut Reader<'_>, fields: Fields<'_>) -> Schema {
     schema
 }
 
-fn slot<'a>(reader: &mut Reader<'_>, id: &'a str, fields: Fields<'a>, floor: Money) -> Option<Slot<'a>> {
-    Some(Slot {
-        id,
-        max_ads: reader.optional(fields, "max_ads", scalar::number(1..=MAX_ADS)).unwrap_or(1),
-        floor_cpm: reader.optional(fields, "floor_cpm", Money::parse).unwrap_or(floor),
-        supply: exchange::supply::read(reader, fields),
-        caps: caps::read(reader, fields, Scope::Slot(id)),
-    })
-}
-
 /// Reads `advertisers` or `categories`. One that no campaign names is probably misspelt, so that is warned of.
 fn groups(
     reader: &mut Reader<'_>,
@@ -230,11 +275,13 @@ fn groups(
                 .error(fields.at, format!("duplicate ID, as letter case is ignored; give each {kind} its own"));
         }
         let named: &HashSet<String> = named.get_or_insert_with(|| campaign::values_of(catalog, kind));
-        if !named.contains(&id) {
+        if !named.contains(&id) && fields.get("domains").is_none() {
             let remedy = suggest(&id, named.iter().map(String::as_str), "name it in a campaign, or remove it");
             reader.faults.warning(fields.at, format!("no campaign has this {kind}; {remedy}"));
         }
         let group = Group {
+            at: fields.at,
+            domains: reader.sorted(fields, "domains", scalar::host),
             caps: caps::read(reader, fields, scope(&id)),
             limits: limits::read(reader, fields, Owner::advertiser(&id)),
             conversions: conversions::read(reader, fields),

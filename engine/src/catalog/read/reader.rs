@@ -68,6 +68,16 @@ impl Reader<'_> {
         Some(Fields { at: node.at, members })
     }
 
+    /// A map that may be written as `true`, which has no keys. `None` if it is absent or `false`.
+    pub(super) fn section<'a>(&mut self, outer: Fields<'a>, key: &str, known: &[&str]) -> Option<Fields<'a>> {
+        match outer.get(key)? {
+            node if matches!(node.value, Value::Text(_)) => {
+                self.scalar(node, key, scalar::boolean)?.then_some(Fields { at: node.at, members: &[] })
+            }
+            node => self.fields(node, known),
+        }
+    }
+
     /// A list of things with IDs, each once. Their faults are put under their names, and faulty ones are left out.
     pub(super) fn objects<'a, T>(
         &mut self,

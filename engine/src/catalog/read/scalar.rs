@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use jiff::{Span, SpanRelativeTo};
 use url::Url;
 
+use crate::exchange::filter::domain;
 use crate::money::Money;
 use crate::spelling::suggest_choice;
 use crate::time::SECONDS_PER_DAY;
@@ -93,4 +94,46 @@ pub(super) fn price(text: &str) -> Result<Money, String> {
     Some(Money::parse(text)?)
         .filter(|&price| price <= Money::MAX_PRICE)
         .ok_or(format!("a price is at most {}; correct it", Money::MAX_PRICE))
+}
+
+pub(super) fn seconds_or_zero(text: &str) -> Result<u32, String> {
+    if text.trim_end_matches(char::is_alphabetic).trim() == "0" { Ok(0) } else { seconds(text) }
+}
+
+pub(super) fn priority(text: &str) -> Result<i32, String> {
+    let priority =
+        text.strip_suffix(".0").unwrap_or(text).parse::<i32>().ok().filter(|it| it.unsigned_abs() <= 1_000_000);
+    priority.ok_or_else(|| format!("write a whole number from -1000000 to 1000000, not `{text}`"))
+}
+
+/// Width over height. A lone number would not say which side is the longer.
+pub(super) fn ratio(text: &str) -> Result<f64, String> {
+    let side = |side: &str| side.trim().parse::<f64>().ok().filter(|side| (0.01..=100_000.0).contains(side));
+    let ratio =
+        text.split_once([':', '/', 'x', 'X', '×']).and_then(|(width, height)| Some(side(width)? / side(height)?));
+    ratio.ok_or_else(|| format!("write a width and a height, such as `16:9` or `9:19.5`, not `{text}`"))
+}
+
+pub(super) fn secret(text: &str) -> Result<String, String> {
+    Some(text.to_owned()).filter(|text| (16..=1024).contains(&text.len())).ok_or("write 16 to 1,024 characters".into())
+}
+
+/// A URL that we call.
+pub(super) fn endpoint(text: &str) -> Result<String, String> {
+    match web_url(text)? {
+        url if url.split('/').nth(2).is_some_and(|authority| authority.contains('@')) => {
+            Err("remove its credentials; a DSP takes them under `headers`".into())
+        }
+        url if url.contains(['"', '<', '>', '`', '#']) => {
+            Err("percent-encode its quotes and angle brackets, and remove any `#`".into())
+        }
+        url => Ok(url.into()),
+    }
+}
+
+pub(super) fn host(text: &str) -> Result<String, String> {
+    let is_domain = |domain: &String| domain.contains('.') && !domain.contains(char::is_whitespace);
+    Some(domain(id(text)?))
+        .filter(is_domain)
+        .ok_or_else(|| format!("write a domain such as `example.com`, not `{text}`"))
 }

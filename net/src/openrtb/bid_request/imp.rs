@@ -3,6 +3,7 @@
 use adshard_engine::auction::{Format, Imp, Invitation};
 use adshard_engine::catalog::Tier;
 use adshard_engine::exchange::ArchivedSupply;
+use adshard_engine::inventory::ArchivedPreload;
 
 use super::Call;
 use crate::json::Json;
@@ -37,6 +38,11 @@ impl Call<'_, '_> {
         }
         json.number("secure", given.is_none_or(|imp| imp.members.iter().all(|(key, _)| key != "secure")).then_some(1));
         given.map(|imp| json.members(&imp.members));
+        let slot = &self.root.slots[placement.slot.to_native() as usize];
+        if let Some(settings) = slot.settings.as_ref().filter(|_| given.is_none_or(|imp| imp.members.is_empty())) {
+            json.number("exp", self.preload(invitation).map(|preload| preload.lifetime_seconds.to_native()));
+            json.positive("rwdd", settings.reward.is_some() && !self.is_old());
+        }
         json.section("pmp", |json| {
             json.number("private_auction", (!invitation.deals.is_empty()).then_some(u32::from(!invitation.is_open)));
             json.list("deals", invitation.deals.iter().map(|&deal| &exchange.deals[deal]), |json, deal| {
@@ -54,13 +60,24 @@ impl Call<'_, '_> {
             let passed_on =
                 given.into_iter().flat_map(|imp| &imp.ext).filter(|(key, _)| key != "data" || self.may_identify);
             json.members(passed_on).number("count", (count > 1).then_some(count));
+            let wishes = self.request.wishes();
+            let keys = wishes.cached_in(invitation.requested).unwrap_or_default().iter();
+            let creatives = keys.filter_map(|key| key.strip_prefix(self.dsp.id.as_str())?.strip_prefix(':'));
+            json.positive("preload", wishes.is_preload).texts("cached", creatives);
         });
     }
 
     /// How many ads the slot takes.
     fn count(&self, invitation: &Invitation) -> u32 {
         let slot = self.root.exchange.placements[invitation.placement].slot.to_native() as usize;
-        self.request.slots[invitation.requested].count.min(self.root.slots[slot].max_ads.to_native())
+        let wanted = self.request.slots[invitation.requested].count.min(self.root.slots[slot].max_ads.to_native());
+        self.preload(invitation).map_or(wanted, |preload| preload.ads.to_native())
+    }
+
+    /// The slot's settings for it, if the request is to preload.
+    fn preload(&self, invitation: &Invitation) -> Option<&ArchivedPreload> {
+        let slot = self.root.exchange.placements[invitation.placement].slot.to_native() as usize;
+        self.root.slots[slot].preload().filter(|_| self.request.wishes().is_preload)
     }
 
     fn formats(

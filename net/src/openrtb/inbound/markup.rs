@@ -1,12 +1,13 @@
 //! A campaign's creative as the markup that an upstream caller asked for.
 
 use adshard_engine::auction::Part;
+use adshard_engine::creative::Content;
 use adshard_engine::exchange::filter::domain;
 use adshard_engine::json::JsonReader;
 use html_escape::{encode_double_quoted_attribute as attribute, encode_text};
 
 use crate::json::{Json, Lenient};
-use crate::placed::{Content, Placed};
+use crate::placed::{Creative, Placed};
 
 /// Further ones are passed over.
 const MAX_ASSETS: usize = 512;
@@ -61,8 +62,14 @@ pub fn assets(request: &str) -> Option<Vec<Asset>> {
     (!assets.is_empty()).then_some(assets)
 }
 
-pub(super) fn banner(content: &Content, click_url: &str) -> String {
-    let Content { title, description, image_url, .. } = content;
+pub(super) fn banner(creative: &Creative, click_url: &str) -> String {
+    let Content { title, description, image_url, rich, .. } = &creative.content;
+    let pixel =
+        |url| format!(r#"<img src="{}" alt="" width="1" height="1" style="position:absolute">"#, attribute(url));
+    let pixels = String::from_iter(creative.trackers("impression").map(pixel));
+    if let Some(rich) = rich.as_ref().filter(|rich| !rich.markup.is_empty()) {
+        return pixels + &rich.markup;
+    }
     let inner = match image_url.is_empty() {
         true => format!("<strong>{}</strong><br>{}", encode_text(title), encode_text(description)),
         false => format!(
@@ -71,10 +78,13 @@ pub(super) fn banner(content: &Content, click_url: &str) -> String {
             attribute(title)
         ),
     };
-    format!(r#"<a href="{}" target="_blank" rel="noopener">{inner}</a>"#, attribute(click_url))
+    let pings = Vec::from_iter(creative.trackers("click")).join(" ");
+    let ping = if pings.is_empty() { String::new() } else { format!(r#" ping="{}""#, attribute(&pings)) };
+    format!(r#"{pixels}<a href="{}"{ping} target="_blank" rel="noopener">{inner}</a>"#, attribute(click_url))
 }
 
-pub(super) fn native(content: &Content, ad: &Placed<'_>, request: &str) -> String {
+pub(super) fn native(creative: &Creative, ad: &Placed<'_>, request: &str) -> String {
+    let content = &creative.content;
     let (sponsor, mut out, assets) = (domain(&content.landing_url), Vec::new(), assets(request).unwrap_or_default());
     let title = |most: u32| {
         content.title.char_indices().nth(most as usize).map_or(&*content.title, |(end, _)| &content.title[..end])
@@ -98,10 +108,17 @@ pub(super) fn native(content: &Content, ad: &Placed<'_>, request: &str) -> Strin
                 });
             },
         );
-        json.object("link", |json| _ = json.text("url", &ad.click_url));
-        json.list("eventtrackers", [&ad.impression_url], |json, url| {
-            _ = json.object("", |json| _ = json.number("event", 1).number("method", 1).text("url", url))
+        json.object("link", |json| {
+            _ = json.text("url", &ad.click_url).texts("clicktrackers", creative.trackers("click"))
         });
+        let impressions = [&*ad.impression_url].into_iter().chain(creative.trackers("impression")).map(|url| (1, url));
+        json.list(
+            "eventtrackers",
+            impressions.chain(creative.trackers("viewable").map(|url| (2, url))),
+            |json, (event, url)| {
+                _ = json.object("", |json| _ = json.number("event", event).number("method", 1).text("url", url))
+            },
+        );
     });
     String::from_utf8(out).unwrap_or_default()
 }

@@ -88,7 +88,7 @@ impl<'a> Reading<'_, 'a> {
             "tmax" => json
                 .number()
                 .map(|milliseconds| context.timeout_ms = milliseconds.filter(|&milliseconds| milliseconds > 0)),
-            "test" => json.is_set().map(|is_test| context.is_test = is_test),
+            "test" => json.is_set().map(|is_test| self.request.visitor.is_test = is_test),
             "cur" => json.texts(&mut self.caller.currencies),
             "bcat" => json.texts(&mut context.blocked_categories),
             "badv" => json.texts(&mut context.blocked_advertisers),
@@ -152,6 +152,7 @@ impl<'a> Reading<'_, 'a> {
         match &*key {
             "ifa" => self.ids[0] = text,
             "os" | "make" | "model" | "carrier" => self.request.state(key.clone(), [text]),
+            "w" | "h" => self.request.device.screen[usize::from(key == "h")] = text.parse().unwrap_or(0),
             "osv" => self.request.state("os_version".into(), [text]),
             "devicetype" => self.request.state("device_type".into(), named(&DEVICE_TYPES)),
             "connectiontype" => self.request.state("network".into(), named(&NETWORKS)),

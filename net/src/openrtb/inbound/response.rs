@@ -46,10 +46,8 @@ pub fn write_response(
         let seat = if bidders.is_empty() || bidders.iter().any(|bidder| bidder == own) { own } else { &bidders[0] };
         let markup = match (&ad.source, ad.format) {
             (_, Format::Video | Format::Audio) => vast::document([ad], &imp.protocols, &[], store).into(),
-            (Source::Campaign(creative), Format::Banner) => markup::banner(&creative.content, &ad.click_url).into(),
-            (Source::Campaign(creative), Format::Native) => {
-                markup::native(&creative.content, ad, &imp.native_request).into()
-            }
+            (Source::Campaign(creative), Format::Banner) => markup::banner(creative, &ad.click_url).into(),
+            (Source::Campaign(creative), Format::Native) => markup::native(creative, ad, &imp.native_request).into(),
             (Source::Bid { markup, .. }, Format::Native) => {
                 markup::tracked(markup, &ad.click_url).map_or_else(|| ad.markup_of_bid(), Cow::from)
             }
@@ -91,7 +89,15 @@ impl Offer<'_> {
                 .video
                 .as_ref()
                 .filter(|_| self.ad.format == Format::Video)
-                .map(|video| [video.width, video.height]),
+                .map(|video| [video.width, video.height])
+                .or_else(|| {
+                    creative
+                        .content
+                        .rich
+                        .as_ref()
+                        .and_then(|rich| Some([rich.width?, rich.height?]))
+                        .filter(|size| self.imp.sizes.contains(size))
+                }),
         };
         let asked = self.imp.sizes.first().copied().filter(|_| self.ad.format == Format::Banner);
         own.filter(|size| !size.contains(&0)).or(asked).unwrap_or_default()

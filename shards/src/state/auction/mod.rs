@@ -2,6 +2,8 @@
 
 mod read;
 mod reply;
+mod standby;
+mod winner;
 
 use std::time::Duration;
 
@@ -9,6 +11,7 @@ use adshard_engine::auction::{Auction, Gate, Invitation, Refusal};
 use adshard_engine::budget::Ledger;
 use adshard_engine::decision::Standing;
 use adshard_engine::frequency::Record;
+use adshard_engine::inventory::checks::{Question, Verdicts};
 use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
@@ -33,6 +36,7 @@ pub struct Solicited {
     seed: u64,
     invitations: Vec<Invitation>,
     pub(crate) calls: Vec<Called>,
+    pub(crate) questions: Vec<Question>,
 }
 
 pub(crate) struct Called {
@@ -52,6 +56,7 @@ impl Solicited {
     ) -> (Auction<'a>, &'a Solicited) {
         let mut auction = Auction::new(self.seed, ledger);
         auction.invitations = std::mem::take(&mut self.invitations);
+        auction.verdicts = Verdicts::Known(std::mem::take(&mut self.questions));
         auction.candidates.reserve(self.calls.len());
         for call in &self.calls {
             openrtb::enter_bids(&mut auction, snapshot, request, &self.id, &call.invitations, &call.reply);
@@ -66,11 +71,15 @@ fn passed_on(milliseconds: u32) -> u32 {
     milliseconds - (milliseconds / 10).clamp(least, most).min(milliseconds / 2)
 }
 
+fn allowed_milliseconds(request: &AdRequest<'_>) -> u32 {
+    request.context.as_ref().and_then(|context| context.timeout_ms).map_or(u32::MAX, passed_on)
+}
+
 impl State {
     /// Its calls are those that are worth making. Each stands as timed out until it has a reply.
     pub(crate) fn invite(&mut self, Asking { live, request, id, user, .. }: Asking<'_, '_>, now: Second) -> Solicited {
         let (root, seed) = (live.snapshot.root(), self.rng.random());
-        if root.slots_up_to_bidders(&request.slots) == 0 {
+        if !root.has_bidders(&request.slots) {
             return Solicited { seed, ..Solicited::default() };
         }
         let record = user.filter(|_| root.has_caps).map(|user| {
@@ -100,7 +109,20 @@ impl State {
                 }),
             }
         }
-        Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls }
+        Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls, questions: Vec::new() }
+    }
+
+    /// What the outside checks are to be asked, each with how long to wait for its answer.
+    pub(crate) fn questions(&mut self, Asking { live, request, .. }: Asking<'_, '_>) -> Vec<(Duration, Question)> {
+        let (checks, allowed) = (&live.snapshot.root().inventory.checks, allowed_milliseconds(request));
+        if checks.is_empty() {
+            return Vec::new();
+        }
+        let wait = |question: &Question| {
+            Duration::from_millis(allowed.min(checks[question.check].timeout_ms.to_native()).into())
+        };
+        let resolved = self.decider.resolve(&live.snapshot, request);
+        self.decider.questions(&resolved).into_iter().map(|question| (wait(&question), question)).collect()
     }
 
     /// Gives `send` the `nth` call and how long to wait for it, unless it is not to be made. Then it is removed.
@@ -127,10 +149,11 @@ impl State {
             return;
         }
         let invitations: SmallVec<[_; 4]> = call.invitations.iter().map(|&at| &solicited.invitations[at]).collect();
-        self.tally.prepare(at, &self.live.snapshot, &mut self.batches);
-        self.tally.count_call(invitations[0].names(root, None));
-        let allowed = request.context.as_ref().and_then(|context| context.timeout_ms).map_or(u32::MAX, passed_on);
-        let wait = allowed.min(dsp.wire.timeout_ms.to_native());
+        if traffic != Traffic::Test {
+            self.tally.prepare(at, &self.live.snapshot, &mut self.batches);
+            self.tally.count_call(invitations[0].names(root, None));
+        }
+        let wait = allowed_milliseconds(request).min(dsp.wire.timeout_ms.to_native());
         let outgoing = adapter::request(&Call {
             root,
             request,

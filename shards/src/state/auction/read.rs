@@ -7,7 +7,7 @@ use adshard_engine::money::Money;
 use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::time::Second;
-use adshard_net::ads::BadRequest;
+use adshard_net::ads::{self, BadRequest};
 use adshard_net::browser::Browser;
 use adshard_net::openrtb::inbound::{self, Caller, NoBid};
 use adshard_net::server::{Body, Reply};
@@ -33,9 +33,8 @@ pub(crate) struct Inbound<'a> {
 
 impl Inbound<'_> {
     pub(crate) fn asking<'s, 'r>(&self, live: &'s Live, request: &'s AdRequest<'r>) -> Asking<'s, 'r> {
-        let is_test = request.context.as_ref().is_some_and(|context| context.is_test);
         let Inbound { id, user, local_ip, .. } = *self;
-        Asking { live, request, id, user, local_ip, traffic: if is_test { Traffic::Test } else { Traffic::Real } }
+        Asking { live, request, id, user, local_ip, traffic: Traffic::of(request) }
     }
 }
 
@@ -51,7 +50,11 @@ fn no_bid(request: &AdRequest<'_>, code: NoBid, cause: &str) -> Reply {
 fn read_web<'a>(live: &Live, web: &'a Web, request: &mut AdRequest<'a>) -> Result<Shape<'a>, Reply> {
     let (root, browser) = (live.snapshot.root(), Browser(&web.headers));
     let rate = |currency: &str| root.exchange.rate(currency, &root.settings.currency);
-    let shape = if web.route == Route::Vast {
+    let shape = if web.route == Route::Tag {
+        *request = ads::read_request(&web.body).map_err(bad)?;
+        request.wishes.get_or_insert_default().lacks_player = true;
+        Shape::Ads
+    } else if web.route == Route::Vast {
         let is_attribute = |name: &str| root.find_attribute(name).is_some();
         vast::read_request(web.uri.query().unwrap_or_default(), is_attribute, request).map_err(bad)?;
         Shape::Vast
@@ -97,15 +100,20 @@ impl State {
     /// Counts a request whose seller is not accepted, and returns its reply.
     pub(crate) fn refuse_seller(
         &mut self,
-        Asking { live, request, .. }: Asking<'_, '_>,
+        Asking { live, request, traffic, .. }: Asking<'_, '_>,
         (code, cause): (NoBid, &str),
         now: Second,
     ) -> Reply {
         let snapshot = &*live.snapshot;
         self.tally.prepare(snapshot.calendar().moment(now), &self.live.snapshot, &mut self.batches);
         let cohort = self.tally.cohorts.id(&self.decider.resolve(snapshot, request).cohort);
-        for slot in request.slots.iter().filter_map(|wanted| snapshot.root().find_slot(&wanted.id)) {
-            self.tally.count_no_fill(&snapshot.root().slots[slot].id, Reason::UnauthorisedSeller, cohort);
+        for slot in request
+            .slots
+            .iter()
+            .filter(|_| traffic == Traffic::Real)
+            .filter_map(|wanted| snapshot.root().find_slot(&wanted.id))
+        {
+            self.tally.count_no_fill(&snapshot.root().slots[slot].label, Reason::UnauthorisedSeller, cohort);
         }
         no_bid(request, code, cause)
     }

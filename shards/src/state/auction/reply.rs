@@ -1,13 +1,11 @@
 //! Decides an auction whose bids are in, and writes its reply and its notices.
 
 use adshard_engine::auction::macros::Macros;
-use adshard_engine::auction::notices::Notice;
 use adshard_engine::auction::{Auction, Format};
-use adshard_engine::decision::{Ad, Served, Winner};
-use adshard_engine::event::EventKind;
+use adshard_engine::decision::{Ad, Served};
 use adshard_engine::time::Second;
 use adshard_net::openrtb::inbound;
-use adshard_net::placed::{self, Creative, Placed, Source};
+use adshard_net::placed::{Creative, Placed, Source};
 use adshard_net::server::{Body, Page, Reply};
 use adshard_net::{ads, cache, vast};
 use http::StatusCode;
@@ -19,30 +17,21 @@ use crate::state::{Asking, State};
 
 /// What a bid's URLs are made from.
 #[derive(Clone, Copy)]
-struct Outcome<'a, 's> {
-    settled: &'a Settled<'s>,
-    auction: &'a Auction<'a>,
+pub(super) struct Outcome<'a, 's> {
+    pub settled: &'a Settled<'s>,
+    pub auction: &'a Auction<'a>,
     id: &'a str,
-    is_click_tracked: bool,
+    pub is_click_tracked: bool,
     /// Gives the name of a DSP's own origin.
-    origin_of: &'a dyn Fn(usize) -> String,
+    pub origin_of: &'a dyn Fn(usize) -> String,
 }
 
 impl<'a> Outcome<'a, '_> {
-    fn macros(self, candidate: usize) -> Macros<'a> {
+    pub(super) fn macros(self, candidate: usize) -> Macros<'a> {
         let candidate = &self.auction.candidates[candidate];
         let dsp = &self.settled.root.exchange.dsps[self.auction.invitations[candidate.invitation].dsp];
         Macros { auction: self.id, dsp, candidate, now: self.settled.at.second }
     }
-}
-
-/// The impression's and the click's.
-fn texts(mut write_url: impl FnMut(&mut Vec<u8>, EventKind)) -> [String; 2] {
-    EventKind::ALL.map(|kind| {
-        let mut bytes = Vec::with_capacity(384);
-        write_url(&mut bytes, kind);
-        String::from_utf8(bytes).unwrap_or_default()
-    })
 }
 
 impl State {
@@ -55,6 +44,7 @@ impl State {
         origin_of: &dyn Fn(usize) -> String,
         now: Second,
     ) -> (Reply, Vec<(usize, String)>) {
+        self.enter_standbys(asking, auction, now);
         let settled = self.decide(asking, Some(auction), now);
         let outcome =
             Outcome { settled: &settled, auction, id, is_click_tracked: !matches!(shape, Shape::Ads), origin_of };
@@ -79,23 +69,24 @@ impl State {
 
     fn write_reply(
         &mut self,
-        Asking { request, id, local_ip, .. }: Asking<'_, '_>,
+        asking @ Asking { request, id, local_ip, .. }: Asking<'_, '_>,
         shape: &Shape<'_>,
         outcome: Outcome<'_, '_>,
     ) -> Reply {
         let (settled, decision) = (outcome.settled, &outcome.settled.decision);
         let Some(context) = request.context.as_deref().filter(|_| !matches!(shape, Shape::Ads)) else {
-            let body = ads::write_response(id.to_be_bytes(), request, decision, |nth, served, out| match served {
-                Served::Campaign(ad) => ads::write_urls(out, self.campaign_urls(settled, nth, ad)),
-                Served::Bid(winner) => self.place_bid(outcome, nth, winner).write(out),
-            });
+            let body =
+                ads::write_response(id.to_be_bytes(), request, decision, |nth, served, seat, out| match served {
+                    Served::Campaign(ad) => self.write_ad(asking, settled, (nth, ad), seat, out),
+                    Served::Bid(winner) => self.write_bid(asking, outcome, (nth, winner), seat, out),
+                });
             return Reply::Json(StatusCode::OK, body);
         };
         let placed = Vec::from_iter(decision.served().enumerate().map(|(nth, served)| match served {
             Served::Campaign(ad) => {
-                self.place_ad(settled, nth, ad, Format::of_creative(ad.creative, &context.imps[ad.requested]))
+                self.place_ad(asking, settled, (nth, ad), Format::of_creative(ad.creative, &context.imps[ad.requested]))
             }
-            Served::Bid(winner) => self.place_bid(outcome, nth, winner),
+            Served::Bid(winner) => self.place_bid(outcome, (settled.ticket(nth, None), winner), None).0,
         }));
         let store = &mut |text: &str| {
             let id = self.caches[0].put(text, self.rng.random(), settled.first_ad.partition, settled.at.second);
@@ -114,34 +105,15 @@ impl State {
         }
     }
 
-    fn place_ad(&mut self, settled: &Settled<'_>, nth: usize, ad: &Ad<'_>, format: Option<Format>) -> Placed<'static> {
-        let [impression_url, click_url] = texts(self.campaign_urls(settled, nth, ad));
-        let (worth, source) =
-            (ad.campaign.effective_cpm.get(), Source::Campaign(Creative::of_rendered(&ad.creative.rendered)));
+    fn place_ad(
+        &mut self,
+        asking: Asking<'_, '_>,
+        settled: &Settled<'_>,
+        (nth, ad): (usize, &Ad<'_>),
+        format: Option<Format>,
+    ) -> Placed<'static> {
+        let (rendered, [impression_url, click_url]) = self.fill_ad(asking, settled, settled.ticket(nth, None), ad);
+        let (worth, source) = (ad.campaign.effective_cpm.get(), Source::Campaign(Creative::of_rendered(&rendered)));
         Placed { requested: ad.requested, format: format.unwrap_or_default(), worth, impression_url, click_url, source }
-    }
-
-    fn place_bid<'a>(&mut self, outcome: Outcome<'a, '_>, nth: usize, winner: &Winner) -> Placed<'a> {
-        let (Outcome { settled, auction, origin_of, .. }, macros) = (outcome, outcome.macros(winner.candidate));
-        let (candidate, bid) = (macros.candidate, &macros.candidate.bid);
-        let unfetched = if bid.markup.is_empty() { &bid.win_url } else { "" };
-        let [markup, win_url, landing_url] =
-            [&bid.markup, unfetched, &bid.content.landing_url].map(|text| macros.fill(text, &mut self.rng));
-        let notice = match macros.fill_for_later(&bid.billing_url, &mut self.rng) {
-            url if url.is_empty() => String::new(),
-            url => Notice::text(&origin_of(auction.invitations[candidate.invitation].dsp), &url),
-        };
-        // In OpenRTB and VAST our URL is a tracker beside the bid's own link, and must not visit that again.
-        let redirect = placed::redirect(if outcome.is_click_tracked { "" } else { &landing_url });
-        let [impression_url, click_url] = texts(self.bid_urls(settled, (nth, winner), auction, [&notice, &redirect]));
-        let source = Source::Bid { dsp: &macros.dsp.id, bid, markup, win_url, landing_url };
-        Placed {
-            requested: winner.requested,
-            format: bid.format.unwrap_or_default(),
-            worth: candidate.settled_worth(),
-            impression_url,
-            click_url,
-            source,
-        }
     }
 }

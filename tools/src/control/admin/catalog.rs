@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use adshard_engine::catalog::MAX_CATALOG_BYTES;
 use adshard_engine::decision::{self, Explanation, Standing};
 use adshard_engine::enrich::{Enricher, Sources};
+use adshard_engine::preview::Preview;
 use adshard_net::ads;
 use adshard_shards::Live;
 use adshard_storage::{CatalogSource, Origin, text};
@@ -78,6 +79,9 @@ pub(super) async fn explain(
         let sources =
             Sources { root: snapshot.root(), knowledge: &knowledge, salt: control.fleet.salt(), user, notes, now };
         Enricher::default().enrich(&mut request, sources);
+        if !request.wishes().preview.is_empty() {
+            Preview::apply(&control.folder.secrets()?.keyring, snapshot.root(), &mut request, now);
+        }
         let standing = Standing { user: known.map(|known| known.record), ledger: &control.ledger, billing, now };
         let (mut auction, _) = solicited.open(&snapshot, &request, &control.ledger);
         let explanation = decision::explain(

@@ -5,6 +5,7 @@ mod audiences;
 mod catalog;
 mod delivery;
 mod keys;
+mod preview;
 mod upload;
 mod users;
 
@@ -51,6 +52,7 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
         .route(api::ROTATE_KEYS, post(keys::rotate))
         .route(api::REVOKE_KEY, post(keys::revoke))
         .route(api::POSTBACK_URL, post(keys::postback_url))
+        .route(api::PREVIEW, post(preview::link))
         .route(api::ROUTING, get(routing))
         .route(api::AUDIENCES, get(audiences::list))
         .route(api::UPLOAD, post(upload::receive))

@@ -107,6 +107,7 @@ fn device(library: &Library, identity: &Identity, Known { record, notes, touches
     let time = |until: Second| (until != Second::NEVER).then(|| until.timestamp().to_string());
     let tag = |source: &str, attribute: &str, value: &str, weight: u8, until| json!({ "attribute": attribute, "value": value, "weight": f64::from(weight) / 100.0, "until": time(until), "source": source });
     let (mut tags, mut singles, mut buyer_ids) = (Vec::new(), Vec::new(), Vec::new());
+    let mut hidden = Vec::new();
     for (source, profiles) in &library.profiles {
         let stored = keys.iter().flat_map(|key| profiles.tags_of(key, now));
         tags.extend(
@@ -121,6 +122,9 @@ fn device(library: &Library, identity: &Identity, Known { record, notes, touches
             Subject::Member { list, is_in, .. } => {
                 singles.push(json!({ "list": list, "member": is_in, "until": time(until) }))
             }
+            Subject::Hidden { facet, name } => {
+                hidden.push(json!({ "kind": facet, "name": name, "until": time(until) }))
+            }
             Subject::BuyerId { dsp, id } => buyer_ids.push(json!({ "dsp": dsp, "id": id, "until": time(until) })),
         }
     }
@@ -130,6 +134,7 @@ fn device(library: &Library, identity: &Identity, Known { record, notes, touches
         "single_changes": singles,
         "tags": tags,
         "buyer_ids": buyer_ids,
+        "hidden": hidden,
         "frequency_counts": Vec::from_iter(record.counts().map(|(count, until)| json!({ "count": count, "until": time(until) }))),
         "touches": Vec::from_iter(touches.iter().map(|(kind, campaign, until)| json!({ "kind": kind.as_touch(), "campaign": campaign, "until": time(*until) }))),
     })

@@ -6,6 +6,7 @@ use super::super::reader::{Fields, Reader};
 use super::super::{Context, campaign, limits, scalar};
 use super::{Booking, deals, mapping, terms};
 use crate::catalog::document::{Node, Value};
+use crate::creative::client_macros;
 use crate::exchange::{BreakerSettings, Dsp, Exchange, Placement, PriceDetail, Protocol, Wire};
 use crate::frequency::Scope;
 use crate::money::Money;
@@ -53,9 +54,12 @@ const KEYS: &[&str] = &[
     "price_detail",
     "tcf_vendor",
     "sync_url",
+    "client_macros",
+    "preload_only",
 ];
 const PLACEMENT: [&str; 5] = ["slot", "placement", "floor_cpm", "min_price", "estimate_cpm"];
 const MAX_DSPS: usize = 1000;
+const MAX_CLIENT_MACROS: usize = 100;
 /// Those that we set.
 const OUR_HEADERS: [&str; 6] =
     ["host", "content-length", "content-encoding", "transfer-encoding", "connection", "accept-encoding"];
@@ -170,8 +174,25 @@ fn dsp(
         price_detail: reader.optional(fields, "price_detail", scalar::choice(&details)).unwrap_or(PriceDetail::None),
         tcf_vendor: reader.optional(fields, "tcf_vendor", scalar::number(1..=65_535)).map(|id| id as u16),
         sync_url: reader.optional(fields, "sync_url", scalar::web_url).map(String::from),
+        client_macros: client_macros(reader, fields),
+        is_preload_only: reader.optional(fields, "preload_only", scalar::boolean).unwrap_or(false),
         audiences,
     }
+}
+
+fn client_macros(reader: &mut Reader<'_>, dsp: Fields<'_>) -> Vec<(String, String)> {
+    let members = dsp.get("client_macros").and_then(|node| reader.members(node, "'{{CLICK_X}}': down_x"));
+    let (mut all, names) = (Vec::new(), client_macros::NAMES.map(|name| (name, name)));
+    for member in members.unwrap_or_default() {
+        // A shorter one would be found in ordinary text, and could make that much longer.
+        if !(4..=64).contains(&member.key.len()) || all.len() > 2 * MAX_CLIENT_MACROS {
+            let remedy = format!("write up to {MAX_CLIENT_MACROS} macros of 4 to 64 bytes, each with its brackets");
+            reader.faults.error(member.at, remedy);
+        }
+        let ours = reader.scalar(&member.node, &member.key, |name| scalar::choice(&names)(name.trim_matches('_')));
+        all.extend(ours.into_iter().flat_map(|ours| client_macros::rewrites(&member.key, ours)));
+    }
+    all
 }
 
 fn key(text: &str) -> Result<Vec<u8>, String> {
@@ -209,21 +230,12 @@ fn wire(reader: &mut Reader<'_>, fields: Fields<'_>) -> Wire {
         };
         headers.extend(reader.scalar(&member.node, &member.key, plain).map(|value| (name, value)));
     }
-    let endpoint = |text: &str| match scalar::web_url(text)? {
-        url if url.split('/').nth(2).is_some_and(|authority| authority.contains('@')) => {
-            Err("put credentials under `headers`".into())
-        }
-        url if url.contains(['"', '<', '>', '`', '#']) => {
-            Err("percent-encode its quotes and angle brackets, and remove any `#`".into())
-        }
-        url => Ok(url.into()),
-    };
     let mut number = |key, range, usual| reader.optional(fields, key, scalar::number(range)).unwrap_or(usual);
     let (timeout_ms, max_reply_bytes) =
         (number("timeout_ms", 1..=5000, 150), number("max_reply_bytes", 1024..=4 << 20, 256 << 10));
     let (max_in_flight, connections) = (number("max_in_flight", 1..=65_536, 4096), number("connections", 0..=4096, 4));
     Wire {
-        endpoint: reader.required(fields, "endpoint", endpoint).unwrap_or_default(),
+        endpoint: reader.required(fields, "endpoint", scalar::endpoint).unwrap_or_default(),
         protocol,
         is_protobuf: reader
             .optional(fields, "encoding", scalar::choice(&[("json", false), ("protobuf", true)]))

@@ -2,8 +2,8 @@
 
 use super::super::reader::{Fields, Reader};
 use super::super::{Context, scalar};
-use super::{dsp_positions, host, slots_or_all};
-use crate::exchange::filter::{Downloads, Filter};
+use super::{DOWNLOADS, dsp_positions, slots_or_all};
+use crate::exchange::filter::Filter;
 use crate::exchange::{Exchange, words};
 
 const KEYS: &[&str] = &[
@@ -54,17 +54,15 @@ pub(super) fn read(reader: &mut Reader<'_>, catalog: Fields<'_>, context: &Conte
                 scalar::id(text).map(str::to_ascii_lowercase)
             }
         };
-        let downloads =
-            [("allow", Downloads::Allow), ("disclosed", Downloads::Disclosed), ("refuse", Downloads::Refuse)];
         Some(Filter {
             id: id.into(),
             creatives: reader.sorted(fields, "creatives", text),
             assets: reader.sorted(fields, "assets", asset),
             categories: reader.sorted(fields, "categories", |text| scalar::id(text).map(str::to_ascii_uppercase)),
-            advertisers: reader.sorted(fields, "advertisers", host),
+            advertisers: reader.sorted(fields, "advertisers", scalar::host),
             apps: reader.sorted(fields, "apps", text),
             attributes: reader.sorted(fields, "attributes", |text| scalar::number(1..=100_000)(text)),
-            downloads: reader.optional(fields, "downloads", scalar::choice(&downloads)).unwrap_or_default(),
+            downloads: reader.optional(fields, "downloads", scalar::choice(&DOWNLOADS)).unwrap_or_default(),
             words: reader.sorted(fields, "words", word),
             repeat_seconds,
             max_per_dsp: reader.optional(fields, "max_per_dsp", scalar::number(1..=100)),

@@ -9,7 +9,7 @@ pub(super) mod supply;
 use super::reader::{Fields, Reader};
 use super::{Context, campaign, caps, guard, scalar, schedule};
 use crate::catalog::document::{Node, Value};
-use crate::exchange::filter::domain;
+use crate::exchange::filter::Downloads;
 use crate::exchange::{Exchange, FloorRule, OtherSellers, Terms};
 use crate::frequency::{Cap, Scope};
 use crate::money::Money;
@@ -18,6 +18,8 @@ use crate::targeting::Expr;
 
 const KEYS: [&str; 8] = ["domain", "seller_id", "site", "app", "rates", "increment", "origins", "ads_txt"];
 const FLOOR: (&str, &[&str]) = ("floor", &["id", "cpm", "slots", "dsps", "targeting", "start", "end", "dayparts"]);
+pub(super) const DOWNLOADS: [(&str, Downloads); 3] =
+    [("allow", Downloads::Allow), ("disclosed", Downloads::Disclosed), ("refuse", Downloads::Refuse)];
 const MAX_RATE: u128 = 1_000_000 * Money::ONE.nanos();
 
 /// The targeting of a DSP, a deal or a floor, and the slots that it is for.
@@ -42,8 +44,7 @@ pub(super) fn read(
     let floors = reader.objects(catalog.list("floors"), FLOOR, |reader, id, fields| {
         let (dsps, schedule) =
             (dsp_positions(reader, fields, &exchange), schedule::read(reader, fields, context.calendar));
-        let targeting = campaign::targeting(reader, fields, context).map_or(Expr::ALWAYS, |(targeting, _)| targeting);
-        guard::read(reader, fields, context, None, &targeting);
+        let (targeting, _) = campaign::publishers_targeting(reader, fields, context);
         let narrowings = [&["dsps"][..], &["slots"], &["targeting"], &["start", "end", "dayparts"]];
         let specificity = narrowings
             .iter()
@@ -83,7 +84,7 @@ pub(super) fn read(
 fn settings(reader: &mut Reader<'_>, fields: Fields<'_>, exchange: &mut Exchange) {
     if fields.get("domain").or(fields.get("seller_id")).is_some() {
         exchange.node = reader
-            .required(fields, "domain", host)
+            .required(fields, "domain", scalar::host)
             .zip(reader.required(fields, "seller_id", scalar::id).map(String::from));
     }
     if fields.get("site").or(fields.get("app")).is_some() {
@@ -114,7 +115,7 @@ fn settings(reader: &mut Reader<'_>, fields: Fields<'_>, exchange: &mut Exchange
     {
         for node in fields.list(key) {
             let Some(property) = reader.fields(node, known) else { continue };
-            let domain = reader.required(property, "domain", host).unwrap_or_default();
+            let domain = reader.required(property, "domain", scalar::host).unwrap_or_default();
             let url = reader
                 .optional(property, "url", scalar::web_url)
                 .map_or_else(|| format!("https://{domain}/{file}"), String::from);
@@ -127,13 +128,6 @@ fn settings(reader: &mut Reader<'_>, fields: Fields<'_>, exchange: &mut Exchange
         }
     }
     exchange.sellers.sort_unstable();
-}
-
-fn host(text: &str) -> Result<String, String> {
-    let is_domain = |domain: &String| domain.contains('.') && !domain.contains(char::is_whitespace);
-    Some(domain(scalar::id(text)?))
-        .filter(is_domain)
-        .ok_or_else(|| format!("write a domain such as `example.com`, not `{text}`"))
 }
 
 /// Of OpenRTB's site or app, where only a few members are numbers.
@@ -161,13 +155,13 @@ fn slots_or_all(reader: &mut Reader<'_>, fields: Fields<'_>, context: &Context<'
 
 /// Empty if it is for all.
 fn dsp_positions(reader: &mut Reader<'_>, fields: Fields<'_>, exchange: &Exchange) -> Vec<u32> {
+    reader.sorted(fields, "dsps", |id| dsp_position(id, exchange))
+}
+
+pub(super) fn dsp_position(id: &str, exchange: &Exchange) -> Result<u32, String> {
     let ids = || exchange.dsps.iter().map(|dsp| dsp.id.as_str());
-    reader.sorted(fields, "dsps", |id| {
-        ids()
-            .position(|known| known == id)
-            .map(|at| at as u32)
-            .ok_or_else(|| format!("unknown DSP `{id}`; {}", suggest(id, ids(), "declare it under `dsps`")))
-    })
+    let unknown = || format!("unknown DSP `{id}`; {}", suggest(id, ids(), "declare it under `dsps`"));
+    ids().position(|known| known == id).map(|at| at as u32).ok_or_else(unknown)
 }
 
 /// Of a DSP, or of one of its deals.

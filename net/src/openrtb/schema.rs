@@ -1,7 +1,7 @@
 //! The fields of IAB Tech Lab's `openrtb.proto` that we send or read.
 
-use super::Kind::{Double, Integer, Of, Text};
-use super::{Message, many, one};
+use crate::protobuf::Kind::{Double, Integer, Of, Text};
+use crate::protobuf::{Message, many, one};
 
 pub const BID_REQUEST: Message = &[
     one("id", 1, Text), many("imp", 2, Of(IMP)), one("site", 3, Of(SITE)), one("app", 4, Of(APP)),

@@ -1,0 +1,112 @@
+//! Reads where ads show and what holds there. Each part has a file of its own.
+
+pub(super) mod checks;
+mod conflicts;
+pub(super) mod experiments;
+mod interactions;
+mod page_rules;
+pub(super) mod places;
+mod rotations;
+mod rules;
+mod slot_settings;
+pub(super) mod styles;
+mod users;
+
+use super::Context;
+use super::reader::{Fields, Reader};
+use crate::catalog::{Campaign, Wiring};
+use crate::exchange::Exchange;
+use crate::inventory::{Directive, Inventory};
+use crate::marks::{Facet, Mark};
+use crate::names::fold;
+use crate::targeting::Expr;
+use places::Places;
+
+/// A directive as it was written.
+struct Draft {
+    directive: Directive,
+    targeting: Expr,
+    places: Vec<usize>,
+}
+
+/// What rules and rotations can name.
+struct Demand<'d, 'a> {
+    campaigns: &'d mut [Campaign<'a>],
+    exchange: &'d Exchange,
+    /// Folded, of all campaigns. Those that are at fault themselves are among them.
+    ids: hashbrown::HashSet<String>,
+    advertisers: hashbrown::HashSet<String>,
+    domains: &'d [(String, String)],
+}
+
+impl Demand<'_, '_> {
+    /// Of one of the catalog's, or of a domain as bids have it.
+    fn advertiser(&self, name: &str) -> Result<Mark, String> {
+        let (folded, domain) = (fold(name), crate::exchange::filter::domain(name));
+        let declared = self.domains.iter().find(|(known, _)| *known == domain).map(|(_, advertiser)| advertiser);
+        if self.advertisers.contains(&folded) {
+            Ok(Facet::Advertiser.mark(name))
+        } else if name.contains('.') {
+            Ok(Facet::Advertiser.mark(declared.unwrap_or(&domain)))
+        } else {
+            let otherwise = "name a campaign's advertiser, or a domain";
+            let remedy = crate::spelling::suggest(name, self.advertisers.iter().map(String::as_str), otherwise);
+            Err(format!("unknown advertiser `{name}`; {remedy}"))
+        }
+    }
+
+    fn expect_campaign(&self, id: &str) -> Result<(), String> {
+        let is_sound = || self.campaigns.iter().any(|campaign| campaign.id == id);
+        let is_faulty =
+            || self.ids.contains(&fold(id)) && !self.campaigns.iter().any(|known| fold(known.id) == fold(id));
+        if is_sound() || is_faulty() {
+            return Ok(());
+        }
+        let remedy = crate::spelling::suggest(id, self.campaigns.iter().map(|campaign| campaign.id), "check its ID");
+        Err(format!("unknown campaign `{id}`; {remedy}"))
+    }
+}
+
+/// Adds to `inventory` all that refers to campaigns and DSPs, and returns how it joins the matcher.
+pub(super) fn complete<'a>(
+    reader: &mut Reader<'_>,
+    catalog: Fields<'a>,
+    context: &Context<'_>,
+    (campaigns, exchange): (&mut [Campaign<'a>], &Exchange),
+    mut places: Places<'_>,
+    inventory: &mut Inventory,
+) -> Wiring {
+    let names = ["rules", "page_rules", "rotations", "test_devices"].iter().any(|key| catalog.get(key).is_some());
+    let values = |key| if names { super::campaign::values_of(catalog, key) } else { Default::default() };
+    let (domains, mut advertisers) = (context.domains(reader), values("advertiser"));
+    advertisers.extend(context.advertisers.keys().cloned());
+    let mut demand = Demand { campaigns, exchange, ids: values("id"), advertisers, domains: &domains };
+    let mut wiring = Wiring { groups: vec![Vec::new(); inventory.checks.len()], ..Wiring::default() };
+
+    let mut drafts = rules::read(reader, catalog, context, &places, &demand);
+    drafts.extend(interactions::read(reader, context, &places));
+    drafts.extend(rotations::read(reader, catalog, context, (&places, &mut demand), (inventory, &mut wiring)));
+    page_rules::read(reader, catalog, &mut places, &demand, inventory);
+    users::read(reader, catalog, &demand, inventory);
+
+    let mut members = vec![Vec::new(); places.count()];
+    for (Draft { directive, targeting, places }, number) in drafts.into_iter().zip(0..) {
+        places.into_iter().for_each(|place| members[place].push(number));
+        inventory.directives.push(directive);
+        wiring.directives.push(targeting);
+    }
+    for (place, members) in members.into_iter().enumerate().filter(|(_, members)| !members.is_empty()) {
+        places.for_each_slot(&[place], |settings| settings.groups.push(wiring.groups.len() as u32));
+        wiring.groups.push(members);
+    }
+    let companions = demand.campaigns.iter().flat_map(|campaign| &campaign.arrangement).flat_map(|it| &it.companions);
+    // So that the slot with the main ad is decided first.
+    companions.for_each(|&slot| places.settings[slot as usize].precedence &= !1);
+    let usual = slot_settings::usual();
+    wiring.slots = places.settings.into_iter().map(|settings| (settings != usual).then(|| settings.into())).collect();
+    wiring.conditions = context.conditions.take();
+    inventory.needs_marks =
+        names || inventory.feedback_seconds.is_some() || demand.campaigns.iter().any(|campaign| campaign.exclusive);
+    inventory.domains = domains;
+    wiring
+}

@@ -1,0 +1,152 @@
+//! Each requested slot, with the rules that are in force there for this request.
+
+use smallvec::SmallVec;
+
+use super::page::Page;
+use super::resolve::{self, Warnings};
+use crate::index::Scratch;
+use crate::inventory::interaction::ArchivedInteraction;
+use crate::inventory::rule::ArchivedRule;
+use crate::inventory::{ArchivedDirective, ArchivedOrder, ArchivedSlotSettings};
+use crate::snapshot::layout::{ArchivedRoot, ArchivedSlot};
+use crate::targeting::{AttributeId, Kind, SDK_VERSION};
+
+#[derive(Clone, Copy)]
+pub struct Seat<'s> {
+    pub slot: &'s ArchivedSlot,
+    /// Its position in the snapshot, and in the request.
+    pub position: u32,
+    pub requested: usize,
+    pub(super) count: u32,
+    /// Its part of a page's [`InForce`].
+    directives: [u32; 2],
+    /// A bit for each of the slot's styles that the client can show.
+    open_styles: u16,
+    /// Whether anything looks at what an ad is like.
+    pub(super) is_choosy: bool,
+}
+
+/// The directives of all seats, those of each in their order.
+#[derive(Default)]
+pub(super) struct InForce(SmallVec<[u32; 8]>);
+
+impl InForce {
+    #[inline]
+    pub(super) fn orders<'s>(
+        &self,
+        root: &'s ArchivedRoot,
+        seat: &Seat<'_>,
+    ) -> impl Iterator<Item = &'s ArchivedOrder> + Clone {
+        let numbers = &self.0[seat.directives[0] as usize..seat.directives[1] as usize];
+        numbers.iter().map(|&number| &root.inventory.directives[number as usize].order)
+    }
+
+    /// By priority.
+    #[inline]
+    pub(super) fn rules<'s>(&self, root: &'s ArchivedRoot, seat: &Seat<'_>) -> impl Iterator<Item = &'s ArchivedRule> {
+        self.orders(root, seat).map_while(|order| if let ArchivedOrder::Rule(rule) = order { Some(rule) } else { None })
+    }
+
+    /// Those for an ad in this style. A later one overrides.
+    pub(super) fn interactions<'s>(
+        &self,
+        root: &'s ArchivedRoot,
+        seat: &Seat<'_>,
+        style: Option<u16>,
+    ) -> impl Iterator<Item = &'s ArchivedInteraction> {
+        self.orders(root, seat).filter_map(move |order| match order {
+            ArchivedOrder::Interaction(interaction) if interaction.is_for(style) => Some(interaction),
+            _ => None,
+        })
+    }
+}
+
+impl<'s> Seat<'s> {
+    pub(super) fn settings(&self) -> Option<&'s ArchivedSlotSettings> {
+        self.slot.settings.as_deref()
+    }
+
+    /// Best first.
+    pub(super) fn styles(&self) -> impl Iterator<Item = u16> {
+        let all = self.settings().into_iter().flat_map(|settings| settings.styles.iter()).enumerate();
+        all.filter(|(at, _)| self.open_styles & 1 << at != 0).map(|(_, style)| style.to_native())
+    }
+}
+
+/// The matches of the groups that have been searched, since slots share those of the places above them.
+#[derive(Default)]
+struct Searched {
+    groups: SmallVec<[(u32, [usize; 2]); 8]>,
+    directives: SmallVec<[u32; 16]>,
+}
+
+impl<'s> Page<'s, '_, '_> {
+    /// Finds the request's seats, and puts them in the order that they are filled in.
+    #[inline]
+    pub(super) fn survey(&mut self, scratch: &mut Scratch, warnings: &mut Warnings) {
+        let (mut searched, mut has_settings) = (Searched::default(), false);
+        let is_choosy = !self.request.visitor.hidden.is_empty() || self.request.wishes.is_some();
+        for (requested, wanted) in self.request.slots.iter().enumerate() {
+            let Some(position) = resolve::slot(self.root, wanted, warnings) else { continue };
+            let (slot, position) = (&self.root.slots[position], position as u32);
+            let mut seat =
+                Seat { slot, position, requested, count: wanted.count, directives: [0; 2], open_styles: 0, is_choosy };
+            if let Some(settings) = seat.settings() {
+                self.furnish(&mut seat, settings, &mut searched, scratch);
+                has_settings = true;
+            }
+            if self.is_preload {
+                seat.count = slot.preload().map_or(0, |preload| preload.ads.to_native());
+                (seat.count == 0).then(|| warnings.add(format_args!("slot `{}` has no `preload`", slot.id)));
+            }
+            self.seats.push(seat);
+        }
+        if has_settings {
+            self.seats.sort_by_key(|seat| std::cmp::Reverse(seat.settings().map_or(1, |it| it.precedence.to_native())));
+            self.is_rearranged = !self.seats.is_sorted_by_key(|seat| seat.requested);
+        }
+    }
+
+    fn furnish(
+        &mut self,
+        seat: &mut Seat<'s>,
+        settings: &ArchivedSlotSettings,
+        searched: &mut Searched,
+        scratch: &mut Scratch,
+    ) {
+        let (inventory, first) = (&self.root.inventory, self.in_force.0.len());
+        for group in settings.groups.iter().map(|group| group.to_native()) {
+            let known = searched.groups.iter().find(|(known, _)| *known == group).map(|&(_, part)| part);
+            let [start, end] = known.unwrap_or_else(|| {
+                let (start, matches) =
+                    (searched.directives.len(), self.root.matcher.matches(inventory.group(group), self.terms, scratch));
+                let numbers = matches.map(|entry| entry - inventory.first_directive.to_native());
+                searched
+                    .directives
+                    .extend(numbers.filter(|&number| self.is_in_force(&inventory.directives[number as usize])));
+                searched.groups.push((group, [start, searched.directives.len()]));
+                [start, searched.directives.len()]
+            });
+            self.in_force.0.extend_from_slice(&searched.directives[start..end]);
+        }
+        if settings.groups.len() > 1 {
+            self.in_force.0[first..].sort_unstable();
+        }
+        seat.directives = [first, self.in_force.0.len()].map(|at| at as u32);
+        let version = || self.request.value_of(SDK_VERSION).and_then(|text| Kind::Version.read(AttributeId(0), text));
+        for (at, style) in settings.styles.iter().enumerate() {
+            let least = self.snapshot.style(style.to_native()).min_sdk;
+            seat.open_styles |= u16::from(least == 0 || version().is_some_and(|version| version.0 >= least)) << at;
+        }
+        seat.is_choosy |= self.in_force.0.len() > first
+            || !settings.styles.is_empty()
+            || !settings.unique.is_empty()
+            || !settings.rivalries.is_empty();
+    }
+
+    #[inline]
+    fn is_in_force(&self, directive: &ArchivedDirective) -> bool {
+        let is_unknown = || !directive.lists.is_empty() && self.request.visitor.is_unsure_of(&directive.lists);
+        self.admit_schedule(&directive.schedule).is_ok() && is_unknown() == directive.is_for_unknown
+    }
+}
