@@ -135,7 +135,9 @@ fn index_size(workload: &Workload) -> Result<Figure> {
     let index = workload.checked(|catalog| {
         let expressions: Vec<_> = catalog.campaigns.iter().map(|campaign| &campaign.targeting).collect();
         let matcher =
-            Matcher::build(&catalog.schema, &expressions, &[(0..expressions.len() as u32).collect()], |_| false);
+            Matcher::build(&catalog.schema, &expressions, &[(0..expressions.len() as u32).collect()], u32::MAX, |_| {
+                false
+            });
         rkyv::to_bytes::<rkyv::rancor::Error>(&matcher).map(|bytes| bytes.len() as f64 / 1e6)
     })??;
     Ok(Figure {

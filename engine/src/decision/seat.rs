@@ -8,6 +8,7 @@ use crate::index::Scratch;
 use crate::inventory::interaction::ArchivedInteraction;
 use crate::inventory::rule::ArchivedRule;
 use crate::inventory::{ArchivedDirective, ArchivedOrder, ArchivedSlotSettings};
+use crate::prefetch::prefetch;
 use crate::snapshot::layout::{ArchivedRoot, ArchivedSlot};
 use crate::targeting::{AttributeId, Kind, SDK_VERSION};
 
@@ -120,10 +121,14 @@ impl<'s> Page<'s, '_, '_> {
             let [start, end] = known.unwrap_or_else(|| {
                 let (start, matches) =
                     (searched.directives.len(), self.root.matcher.matches(inventory.group(group), self.terms, scratch));
-                let numbers = matches.map(|entry| entry - inventory.first_directive.to_native());
-                searched
-                    .directives
-                    .extend(numbers.filter(|&number| self.is_in_force(&inventory.directives[number as usize])));
+                for number in matches.map(|entry| entry - inventory.first_directive.to_native()) {
+                    prefetch(&inventory.directives, number as usize);
+                    searched.directives.push(number);
+                }
+                let mut at = 0..;
+                searched.directives.retain(|number| {
+                    at.next() < Some(start) || self.is_in_force(&inventory.directives[*number as usize])
+                });
                 searched.groups.push((group, [start, searched.directives.len()]));
                 [start, searched.directives.len()]
             });

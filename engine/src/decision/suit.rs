@@ -3,6 +3,7 @@
 use super::admit::Refusal;
 use super::page::Page;
 use super::seat::Seat;
+use crate::auction::Format;
 use crate::inventory::style::Shape;
 use crate::marks::{self, Facet, Kind, Traits};
 use crate::reason::Reason;
@@ -39,6 +40,10 @@ impl<'s> Page<'s, '_, '_> {
             match self.snapshot.style(at).fits(&shape).map(|()| self.admit_in_style(seat, suitor, Some(at))) {
                 Ok(Ok(())) => return Ok(Some(at)),
                 Ok(Err(refused)) => refusal = refusal.or(Some(refused)),
+                // A video can be shown as a picture too, but that is not what it was made for.
+                Err(cause) if shape.seconds > 0 && self.snapshot.style(at).format() == Format::Video => {
+                    misfit = Some(cause)
+                }
                 Err(cause) if shape.has_format_of(self.snapshot.style(at)) => misfit = misfit.or(Some(cause)),
                 Err(_) => {}
             }

@@ -21,11 +21,13 @@ const HOME_LANES: usize = 11;
 
 impl Matcher {
     /// `expressions[n]` is the targeting of entry `n`. Each group lists its entries in ascending order.
+    /// One of entries from `first_unranked` on is laid out to be read to its end.
     /// Only entries for which `is_sampled` is true can be tested one by one.
     pub fn build(
         schema: &Schema,
         expressions: &[&Expr],
         groups: &[Vec<u32>],
+        first_unranked: u32,
         is_sampled: impl Fn(usize) -> bool,
     ) -> Matcher {
         let mut vocabulary = VocabularyBuilder::new(schema, expressions);
@@ -36,7 +38,9 @@ impl Matcher {
                 residuals.push(Residual::new(entry as u32, expression, &mut vocabulary));
             }
         }
-        let indexes = groups.iter().map(|entries| pool.index(entries)).collect();
+        let first_segment =
+            |entries: &[u32]| if entries.first() < Some(&first_unranked) { FIRST_SEGMENT } else { MAX_CONJUNCTIONS };
+        let indexes = groups.iter().map(|entries| pool.index(entries, first_segment(entries))).collect();
         Matcher { vocabulary: vocabulary.finish(), residuals, indexes }
     }
 }
@@ -111,11 +115,11 @@ impl Pool {
         &self.clauses[self.conjunctions[conjunction as usize].clone()]
     }
 
-    fn index(&self, entries: &[u32]) -> Index {
+    fn index(&self, entries: &[u32], first_segment: usize) -> Index {
         let (conjunctions, owners, followers) = self.number(entries);
         let homes = self.home_lanes(&conjunctions);
         let mut segments = Vec::new();
-        let (mut start, mut size) = (0, FIRST_SEGMENT);
+        let (mut start, mut size) = (0, first_segment);
         while start < conjunctions.len() {
             // A short tail joins the segment before it, which saves looking every term up again.
             let rest = conjunctions.len() - start;

@@ -19,9 +19,15 @@ pub(crate) struct Selector {
     pub kinds: u8,
     /// Whether it covers some bids of DSPs that it does not name.
     pub picks_bids: bool,
+    /// The [`sieve_bit`] of each of its marks, which spares most ads a look at them.
+    pub sieve: u64,
     /// Both sorted.
     pub marks: Vec<Mark>,
     pub styles: Vec<u16>,
+}
+
+pub(crate) fn sieve_bit(mark: &Mark) -> u64 {
+    1 << (mark[0] % 64)
 }
 
 impl Selector {
@@ -39,7 +45,11 @@ impl ArchivedSelector {
     fn covers(&self, traits: &Traits<'_>, style: Option<u16>) -> bool {
         self.is_all
             || self.kinds & traits.kinds != 0
-            || !self.marks.is_empty() && traits.marks.iter().any(|mark| self.marks.binary_search(mark).is_ok())
+            || self.sieve != 0
+                && traits
+                    .marks
+                    .iter()
+                    .any(|mark| self.sieve & sieve_bit(mark) != 0 && self.marks.binary_search(mark).is_ok())
             || style.is_some_and(|style| self.styles.contains(&style.into()))
     }
 }

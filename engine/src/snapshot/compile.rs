@@ -164,9 +164,13 @@ fn matcher(catalog: &Catalog<'_>, ranked: &[&Campaign<'_>], inventory: &Inventor
     {
         booking.slots.iter().for_each(|&slot| groups[catalog.slots.len() * 2 + slot as usize].push(entry));
     }
-    Matcher::build(&catalog.schema, &expressions(ranked.iter().copied(), catalog), &groups, |entry| {
-        is_sampled.get(entry) == Some(&true) || entry >= inventory.first_condition as usize
-    })
+    Matcher::build(
+        &catalog.schema,
+        &expressions(ranked.iter().copied(), catalog),
+        &groups,
+        ranked.len() as u32,
+        |entry| is_sampled.get(entry) == Some(&true) || entry >= inventory.first_condition as usize,
+    )
 }
 
 fn slot((slot, settings): (&Slot<'_>, &Option<Box<SlotSettings>>)) -> layout::Slot {

@@ -31,8 +31,11 @@ pub(crate) fn snapshot(text: &str, format: Format) -> Snapshot {
 
 /// Slots `a` and `b`, and campaigns written as an ID and further YAML keys. `top` adds to the top level.
 pub(crate) fn catalog(top: &str, campaigns: &[(&str, &str)]) -> String {
-    let top =
-        if top.contains("slots:") { top.into() } else { format!("{top}\nslots: [{{id: a, max_ads: 9}}, {{id: b}}]") };
+    let top = if top.contains("slots: [{") {
+        top.into()
+    } else {
+        format!("{top}\nslots: [{{id: a, max_ads: 9}}, {{id: b}}]")
+    };
     let defaults =
         "advertiser: acme, slots: [a, b], price: {cpm: 1}, creatives: [{id: only, landing_url: 'https://x.example/'}]";
     let campaigns: String =
@@ -126,7 +129,7 @@ impl World {
         let served = decision.ads.iter().map(|ad| Served {
             campaign: self.snapshot.root().campaigns[ad.place.campaign as usize].id.to_string(),
             creative: ad.creative.id.to_string(),
-            caps: ad.caps().copied().collect(),
+            caps: EventKind::ALL.into_iter().flat_map(|kind| ad.caps_on(kind)).collect(),
             held_until: decision.held_until,
             advertiser: ad.place.labels(self.snapshot.root(), &[], &mut Vec::new()).unpack().advertiser.into(),
             bills: [EventKind::Impression, EventKind::Click]

@@ -11,4 +11,6 @@ mod explain;
 mod fixture;
 mod index;
 mod pacing;
+mod rotation;
+mod rules;
 mod targeting;

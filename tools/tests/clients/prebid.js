@@ -1,41 +1,29 @@
 // Runs Prebid.js in Chromium against the server at the given URL, and prints what each slot shows.
-import { once } from "node:events";
 import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
-import { chromium } from "playwright-core";
+import { browse } from "./browser.js";
 
 const [, , server] = process.argv;
 const slots = ["top", "side"];
-const script = await readFile(new URL("node_modules/prebid.js/dist/not-for-prod/prebid.js", import.meta.url));
-const frames = slots.map((slot) => `<iframe name="${slot}"></iframe>`).join("");
-const site = createServer((request, response) => {
-  const isScript = request.url === "/prebid.js";
-  response.setHeader("content-type", isScript ? "text/javascript; charset=utf-8" : "text/html");
-  response.end(isScript ? script : `<!doctype html><script src="/prebid.js"></script>${frames}`);
-}).listen(0, "127.0.0.1");
-await once(site, "listening");
+const files = {
+  "/": `<!doctype html><script src="/prebid.js"></script>${slots.map((slot) => `<iframe name="${slot}"></iframe>`).join("")}`,
+  "/prebid.js": await readFile(new URL("node_modules/prebid.js/dist/not-for-prod/prebid.js", import.meta.url)),
+};
 
-// No name resolves, so the browser can reach only loopback.
-const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-quic"];
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args });
-try {
+await browse(files, async (browser, site) => {
   const page = await browser.newPage();
   const counted = new Set();
   const done = Promise.all([
     page.waitForResponse((reply) => reply.url().includes("/sync?")),
     page.waitForResponse((reply) => reply.url().includes("/v1/impression/") && counted.add(reply.url()).size === 2),
   ]);
-  await page.goto(`http://127.0.0.1:${site.address().port}/`);
+  await page.goto(site);
   const seen = await page.evaluate(auction, { server, slots });
   for (const slot of slots) {
     seen[slot].text = (await page.frameLocator(`[name=${slot}]`).frameLocator("iframe").locator("p, a").innerText()).trim();
   }
   await done;
-  console.log(JSON.stringify(seen));
-} finally {
-  await browser.close();
-  site.close();
-}
+  return seen;
+});
 
 async function auction({ server, slots }) {
   const { pbjs } = window;

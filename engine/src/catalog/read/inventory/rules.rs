@@ -8,7 +8,7 @@ use super::places::{Places, with_scope};
 use super::{Demand, Draft, conflicts, styles};
 use crate::catalog::document::Value;
 use crate::catalog::fault::Offset;
-use crate::inventory::rule::{Rule, Selector};
+use crate::inventory::rule::{Rule, Selector, sieve_bit};
 use crate::inventory::{Directive, Order};
 use crate::marks::{self, Facet, Kind, Mark};
 use crate::schedule::Schedule;
@@ -123,7 +123,8 @@ fn selector(
     let kinds = reader.sorted(fields, "kinds", |name| scalar::choice(&Kind::NAMES)(name).map(Kind::bit)).iter().sum();
     let styles = reader.sorted(fields, "styles", styles::position(context.styles));
     let picks_bids = kinds & !Kind::House.bit() != 0 || named[2].len() + named[3].len() + styles.len() > 0;
-    let mut selector = Selector { is_all: false, kinds, picks_bids, marks: named.concat(), styles };
+    let sieve = named.iter().flatten().fold(0, |bits, mark| bits | sieve_bit(mark));
+    let mut selector = Selector { is_all: false, kinds, picks_bids, sieve, marks: named.concat(), styles };
     selector.marks.sort_unstable();
     if selector.is_empty() && reader.faults.errors() == errors_before {
         reader.faults.error(node.at, format!("`{key}` names nothing; fill it in, or write `{key}: all`"));
