@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::reason::Reason;
 use crate::time::{Calendar, MINUTES_PER_WEEK, Second};
 
-#[derive(Clone, Debug, rkyv::Archive, rkyv::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, rkyv::Archive, rkyv::Serialize)]
 pub struct Schedule {
     pub start: Second,
     /// The first second at which it no longer serves.

@@ -183,17 +183,21 @@ pub(crate) fn baseline(settings: Settings, binary: Option<&Path>, results: &mut 
     };
     let (catalog, traffic) = small_workload(settings)?;
     let wrk = Wrk::new(&traffic, 1, Cpus::Load, settings.seconds)?;
-    let servers = [Server::start(&catalog, Cpus::Server, 1)?, Server::start_of(binary, &catalog, Cpus::Server, 1)?];
-    let ports = [servers[0].shard_ports()?, servers[1].shard_ports()?];
-    let costs =
-        interleave(settings.rounds * 6, 2, |arm| Ok(wrk.measure(&servers[arm].process, &ports[arm])?.cpu_micros))?;
+    // Where a process's memory happens to lie moves its cost by a few percent, so each round has new ones.
+    let (mut costs, mut note) = ([Vec::new(), Vec::new()], String::new());
+    for _ in 0..settings.rounds * 2 {
+        let servers = [Server::start(&catalog, Cpus::Server, 1)?, Server::start_of(binary, &catalog, Cpus::Server, 1)?];
+        let measure = |arm: usize| Ok(wrk.measure(&servers[arm].process, &servers[arm].shard_ports()?)?.cpu_micros);
+        costs.iter_mut().zip(interleave(3, 2, measure)?).for_each(|(all, round)| all.extend(round));
+        note = servers[0].fill_note()?;
+    }
     results.add(Figure {
         work: "A decision, 1,000 campaigns".into(),
         ours: format!("{:.2} µs", median(costs[0].iter().copied())),
         peer: format!("the baseline: {:.2} µs", median(costs[1].iter().copied())),
         result: (median(costs[0].iter().zip(&costs[1]).map(|(ours, theirs)| ours / theirs)), "×"),
         target: Target::AtMost(1.0),
-        note: servers[0].fill_note()?,
+        note,
     });
     Ok(())
 }

@@ -9,6 +9,7 @@ use crate::exchange::ArchivedTerms;
 use crate::exchange::filter::Blocks;
 use crate::frequency::Cap;
 use crate::inventory::ArchivedSlotSettings;
+use crate::inventory::rule::Sieve;
 use crate::reason::Reason;
 use crate::schedule::ArchivedSchedule;
 use crate::snapshot::layout::{ArchivedArrangement, ArchivedCampaign};
@@ -61,11 +62,13 @@ impl<'s> Refusal<'s> {
 impl<'s> Page<'s, '_, '_> {
     /// What keeps every ad out of a seat, whatever is on the page.
     pub(super) fn closure(&self, seat: &Seat<'s>, settings: &ArchivedSlotSettings) -> Option<Refusal<'s>> {
-        let mut without_exceptions = self.in_force.rules(self.root, seat).take_while(|rule| rule.allow.is_empty());
-        match without_exceptions.find(|rule| rule.block.is_all) {
-            _ if settings.paused => Some(Refusal::by(Reason::Paused, "the slot is paused, or a place above it")),
-            rule => rule.map(|rule| Refusal::by(Reason::TrafficRule, &rule.id)),
+        if settings.paused {
+            return Some(Refusal::by(Reason::Paused, "the slot is paused, or a place above it"));
         }
+        self.in_force.rules(self.root, seat, Sieve::SWEEPING).next()?;
+        let mut without_exceptions =
+            self.in_force.rules(self.root, seat, Sieve::ANY).take_while(|rule| rule.allow.is_empty());
+        without_exceptions.find(|rule| rule.block.is_all).map(|rule| Refusal::by(Reason::TrafficRule, &rule.id))
     }
 
     #[inline]
@@ -178,9 +181,13 @@ impl<'s> Page<'s, '_, '_> {
         self.admit_caps(Cap::unpack(&terms.caps)).map_err(|refusal| refusal.reason)
     }
 
-    #[inline]
+    /// Most lists are empty, and cost no call.
+    #[inline(always)]
     pub(super) fn admit_caps(&self, caps: &'s [Cap]) -> Result<(), Refusal<'s>> {
-        let Some(first) = caps.first() else { return Ok(()) };
+        caps.first().map_or(Ok(()), |first| self.admit_counts(first, caps))
+    }
+
+    fn admit_counts(&self, first: &'s Cap, caps: &'s [Cap]) -> Result<(), Refusal<'s>> {
         let (reason, cap) = match (&self.user, &self.root.settings.caps_without_id) {
             (None, ArchivedCapsWithoutId::Serve) => return Ok(()),
             (None, _) if self.is_preload && self.request.device_id().is_some() => return Ok(()),

@@ -9,6 +9,7 @@ use super::{Ad, Billing, Circumstances, Decider};
 use crate::auction::Auction;
 use crate::budget::{Ledger, Shortfall};
 use crate::frequency::Record;
+use crate::inventory::rule::Sieve;
 use crate::log::LoggedBid;
 use crate::reason::Reason;
 use crate::request::{AdRequest, SlotRequest};
@@ -136,7 +137,7 @@ pub fn explain(
     let mut slots = Vec::from_iter(request.slots.iter().map(blank));
     for seat in page.seats.clone() {
         let (slot, requested, mut before) = (&mut slots[seat.requested], seat.requested, None);
-        slot.rules.extend(page.in_force.rules(root, &seat).map(|rule| rule.id.to_string()));
+        slot.rules.extend(page.in_force.rules(root, &seat, Sieve::ANY).map(|rule| rule.id.to_string()));
         slot.rules.dedup();
         decider.filler.fill(&mut page, seat, auction.as_deref_mut(), rng, |page, filling| match before.take() {
             None => {

@@ -6,9 +6,8 @@ use super::page::Page;
 use super::resolve::{self, Warnings};
 use crate::index::Scratch;
 use crate::inventory::interaction::ArchivedInteraction;
-use crate::inventory::rule::ArchivedRule;
+use crate::inventory::rule::{ArchivedRule, ArchivedSieve, Sieve};
 use crate::inventory::{ArchivedDirective, ArchivedOrder, ArchivedSlotSettings};
-use crate::prefetch::prefetch;
 use crate::snapshot::layout::{ArchivedRoot, ArchivedSlot};
 use crate::targeting::{AttributeId, Kind, SDK_VERSION};
 
@@ -33,19 +32,37 @@ pub(super) struct InForce(SmallVec<[u32; 8]>);
 
 impl InForce {
     #[inline]
+    fn select<'s>(
+        &self,
+        root: &'s ArchivedRoot,
+        seat: &Seat<'_>,
+        is_wanted: impl Fn(&ArchivedSieve) -> bool,
+    ) -> impl Iterator<Item = &'s ArchivedOrder> {
+        let numbers = self.0[seat.directives[0] as usize..seat.directives[1] as usize].iter().map(|&at| at as usize);
+        let wanted = numbers.filter(move |&number| is_wanted(&root.inventory.gists[number].concerns));
+        wanted.map(|number| &root.inventory.directives[number].order)
+    }
+
+    /// All but the rules.
+    #[inline]
     pub(super) fn orders<'s>(
         &self,
         root: &'s ArchivedRoot,
         seat: &Seat<'_>,
-    ) -> impl Iterator<Item = &'s ArchivedOrder> + Clone {
-        let numbers = &self.0[seat.directives[0] as usize..seat.directives[1] as usize];
-        numbers.iter().map(|&number| &root.inventory.directives[number as usize].order)
+    ) -> impl Iterator<Item = &'s ArchivedOrder> {
+        self.select(root, seat, |concerns| !concerns.meets(Sieve::ANY))
     }
 
-    /// By priority.
+    /// Those that meet the sieve, by priority.
     #[inline]
-    pub(super) fn rules<'s>(&self, root: &'s ArchivedRoot, seat: &Seat<'_>) -> impl Iterator<Item = &'s ArchivedRule> {
-        self.orders(root, seat).map_while(|order| if let ArchivedOrder::Rule(rule) = order { Some(rule) } else { None })
+    pub(super) fn rules<'s>(
+        &self,
+        root: &'s ArchivedRoot,
+        seat: &Seat<'_>,
+        sieve: Sieve,
+    ) -> impl Iterator<Item = &'s ArchivedRule> {
+        let orders = self.select(root, seat, move |concerns| concerns.meets(sieve));
+        orders.filter_map(|order| if let ArchivedOrder::Rule(rule) = order { Some(rule) } else { None })
     }
 
     /// Those for an ad in this style. A later one overrides.
@@ -121,14 +138,8 @@ impl<'s> Page<'s, '_, '_> {
             let [start, end] = known.unwrap_or_else(|| {
                 let (start, matches) =
                     (searched.directives.len(), self.root.matcher.matches(inventory.group(group), self.terms, scratch));
-                for number in matches.map(|entry| entry - inventory.first_directive.to_native()) {
-                    prefetch(&inventory.directives, number as usize);
-                    searched.directives.push(number);
-                }
-                let mut at = 0..;
-                searched.directives.retain(|number| {
-                    at.next() < Some(start) || self.is_in_force(&inventory.directives[*number as usize])
-                });
+                let numbers = matches.map(|entry| entry - inventory.first_directive.to_native());
+                searched.directives.extend(numbers.filter(|&number| self.is_in_force(number as usize)));
                 searched.groups.push((group, [start, searched.directives.len()]));
                 [start, searched.directives.len()]
             });
@@ -150,8 +161,10 @@ impl<'s> Page<'s, '_, '_> {
     }
 
     #[inline]
-    fn is_in_force(&self, directive: &ArchivedDirective) -> bool {
-        let is_unknown = || !directive.lists.is_empty() && self.request.visitor.is_unsure_of(&directive.lists);
-        self.admit_schedule(&directive.schedule).is_ok() && is_unknown() == directive.is_for_unknown
+    fn is_in_force(&self, number: usize) -> bool {
+        let (inventory, gist) = (&self.root.inventory, &self.root.inventory.gists[number]);
+        let suits_lists = |it: &ArchivedDirective| self.request.visitor.is_unsure_of(&it.lists) == it.is_for_unknown;
+        self.admit_schedule(&inventory.schedules[gist.schedule.to_native() as usize]).is_ok()
+            && (!gist.has_lists || suits_lists(&inventory.directives[number]))
     }
 }

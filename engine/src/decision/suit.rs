@@ -4,6 +4,7 @@ use super::admit::Refusal;
 use super::page::Page;
 use super::seat::Seat;
 use crate::auction::Format;
+use crate::inventory::rule::Sieve;
 use crate::inventory::style::Shape;
 use crate::marks::{self, Facet, Kind, Traits};
 use crate::reason::Reason;
@@ -54,7 +55,7 @@ impl<'s> Page<'s, '_, '_> {
 
     #[inline]
     fn admit_in_style(&self, seat: &Seat<'s>, suitor: &Suitor<'_>, style: Option<u16>) -> Result<(), Refusal<'s>> {
-        let mut rules = self.in_force.rules(self.root, seat);
+        let mut rules = self.in_force.rules(self.root, seat, Sieve::of_ad(&suitor.traits));
         if let Some((rule, false)) = rules.find_map(|rule| Some((rule, rule.verdict(&suitor.traits, style)?))) {
             return Err(Refusal::by(Reason::TrafficRule, &rule.id));
         }
@@ -68,7 +69,7 @@ impl<'s> Page<'s, '_, '_> {
 
     /// Whether the rules would let any bid of the DSP's in. If not, it is not even told of the request.
     pub(super) fn admit_dsp(&self, seat: &Seat<'s>, dsp: &str) -> Result<(), Refusal<'s>> {
-        for rule in self.in_force.rules(self.root, seat) {
+        for rule in self.in_force.rules(self.root, seat, Sieve::ANY) {
             let traits = Traits {
                 marks: &[Facet::Dsp.mark(dsp), marks::any_dsp()],
                 has_aliases: false,

@@ -15,7 +15,7 @@ use checks::Check;
 use experiment::Experiment;
 use interaction::Interaction;
 use rotation::Rotation;
-use rule::Rule;
+use rule::{Rule, Sieve};
 use style::Style;
 
 /// A slot's styles that are open to a request are the bits of one number.
@@ -26,6 +26,10 @@ pub struct Inventory {
     pub styles: Vec<Style>,
     /// Rules by priority, then interactions from the top down, then rotations.
     pub(crate) directives: Vec<Directive>,
+    /// Parallel to them.
+    pub(crate) gists: Vec<Gist>,
+    /// Theirs, each once.
+    pub(crate) schedules: Vec<Schedule>,
     pub(crate) rotations: Vec<Rotation>,
     /// The first groups of ours have their campaigns.
     pub checks: Vec<Check>,
@@ -51,7 +55,6 @@ pub struct Inventory {
 /// What is in force for the requests that meet its targeting, in the slots below its places.
 #[derive(Clone, Debug, Archive, Serialize)]
 pub(crate) struct Directive {
-    pub schedule: Schedule,
     /// Those that a rule names. It applies only while it is known who is on them, or else only while it is not.
     pub lists: Vec<u32>,
     pub is_for_unknown: bool,
@@ -59,9 +62,18 @@ pub(crate) struct Directive {
 }
 
 impl Directive {
-    pub(crate) fn new(schedule: Schedule, order: Order) -> Directive {
-        Directive { schedule, lists: Vec::new(), is_for_unknown: false, order }
+    pub(crate) fn new(order: Order) -> Directive {
+        Directive { lists: Vec::new(), is_for_unknown: false, order }
     }
+}
+
+/// All that most requests need of a directive that they meet. It is small, so that thousands stay in the cache.
+#[derive(Clone, Debug, Archive, Serialize)]
+pub(crate) struct Gist {
+    /// Empty unless it is a rule.
+    pub concerns: Sieve,
+    pub schedule: u32,
+    pub has_lists: bool,
 }
 
 #[derive(Clone, Debug, Archive, Serialize)]

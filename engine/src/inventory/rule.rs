@@ -19,15 +19,49 @@ pub(crate) struct Selector {
     pub kinds: u8,
     /// Whether it covers some bids of DSPs that it does not name.
     pub picks_bids: bool,
-    /// The [`sieve_bit`] of each of its marks, which spares most ads a look at them.
-    pub sieve: u64,
     /// Both sorted.
     pub marks: Vec<Mark>,
     pub styles: Vec<u16>,
 }
 
-pub(crate) fn sieve_bit(mark: &Mark) -> u64 {
-    1 << (mark[0] % 64)
+/// A rule says nothing of an ad unless their sieves share a bit.
+#[derive(Clone, Copy, Debug, Default, Archive, Serialize)]
+pub(crate) struct Sieve(u64);
+
+impl Sieve {
+    /// It meets every rule.
+    pub(crate) const ANY: Sieve = Sieve(u64::MAX);
+    /// It meets the rules that have `all`.
+    pub(crate) const SWEEPING: Sieve = Sieve(1 << 63);
+    /// Every ad has it. The lowest bits are those of kinds, and marks fall on those between.
+    const STYLE: u64 = 1 << 62;
+
+    #[inline]
+    fn of(kinds: u8, marks: &[Mark]) -> u64 {
+        marks.iter().fold(kinds.into(), |bits, mark| bits | 1 << (8 + mark[0] % 54))
+    }
+
+    #[inline]
+    pub(crate) fn of_ad(traits: &Traits<'_>) -> Sieve {
+        Sieve(Sieve::of(traits.kinds, traits.marks) | Sieve::STYLE)
+    }
+
+    pub(crate) fn of_rule(rule: &Rule) -> Sieve {
+        let bits = |selector: &Selector| match selector {
+            Selector { is_all: true, .. } => u64::MAX,
+            Selector { kinds, marks, styles, .. } => {
+                Sieve::of(*kinds, marks) | if styles.is_empty() { 0 } else { Sieve::STYLE }
+            }
+        };
+        Sieve(bits(&rule.allow) | bits(&rule.block))
+    }
+}
+
+impl ArchivedSieve {
+    #[inline]
+    pub(crate) fn meets(&self, other: Sieve) -> bool {
+        self.0 & other.0 != 0
+    }
 }
 
 impl Selector {
@@ -45,11 +79,7 @@ impl ArchivedSelector {
     fn covers(&self, traits: &Traits<'_>, style: Option<u16>) -> bool {
         self.is_all
             || self.kinds & traits.kinds != 0
-            || self.sieve != 0
-                && traits
-                    .marks
-                    .iter()
-                    .any(|mark| self.sieve & sieve_bit(mark) != 0 && self.marks.binary_search(mark).is_ok())
+            || !self.marks.is_empty() && traits.marks.iter().any(|mark| self.marks.binary_search(mark).is_ok())
             || style.is_some_and(|style| self.styles.contains(&style.into()))
     }
 }

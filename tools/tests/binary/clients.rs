@@ -111,5 +111,5 @@ slots: [{id: top, styles: wide, max_ads: 3, interaction: {label: Ad, close_after
     let torn = crate::harness::post("/v1/ads", "\x1a\x7f\x0a")
         .replace("Host:", "Content-Type: application/x-protobuf\r\nHost:");
     let reply = market.server.connect().send(&torn);
-    assert!(reply.status == 400 && reply.body.contains("protobuf"), "{reply:?}");
+    assert!(reply.status == 400 && reply.body.contains("ads.proto"), "{reply:?}");
 }

@@ -25,9 +25,10 @@ pub(super) fn read(reader: &mut Reader<'_>, context: &Context<'_>, places: &Plac
                     .map(|key| value(reader, fields, key).map(|value| value.to_string()).unwrap_or_default()),
                 downloads: reader.optional(fields, "downloads", scalar::choice(&DOWNLOADS)),
             };
-            let directive = Directive::new(Schedule::new(Second(0), Second::NEVER), Order::Interaction(interaction));
+            let (directive, schedule) =
+                (Directive::new(Order::Interaction(interaction)), Schedule::new(Second(0), Second::NEVER));
             let (targeting, _) = campaign::publishers_targeting(reader, fields, context);
-            drafts.push(Draft { directive, targeting, places: vec![position] });
+            drafts.push(Draft { directive, schedule, targeting, places: vec![position] });
         }
         if !place.id.is_empty() {
             reader.faults.attribute(faults_before, place.kind, place.id);

@@ -16,15 +16,18 @@ use super::Context;
 use super::reader::{Fields, Reader};
 use crate::catalog::{Campaign, Wiring};
 use crate::exchange::Exchange;
-use crate::inventory::{Directive, Inventory};
+use crate::inventory::rule::Sieve;
+use crate::inventory::{Directive, Gist, Inventory, Order};
 use crate::marks::{Facet, Mark};
 use crate::names::fold;
+use crate::schedule::Schedule;
 use crate::targeting::Expr;
 use places::Places;
 
 /// A directive as it was written.
 struct Draft {
     directive: Directive,
+    schedule: Schedule,
     targeting: Expr,
     places: Vec<usize>,
 }
@@ -89,9 +92,15 @@ pub(super) fn complete<'a>(
     page_rules::read(reader, catalog, &mut places, &demand, inventory);
     users::read(reader, catalog, &demand, inventory);
 
-    let mut members = vec![Vec::new(); places.count()];
-    for (Draft { directive, targeting, places }, number) in drafts.into_iter().zip(0..) {
+    let (mut members, mut schedules) = (vec![Vec::new(); places.count()], hashbrown::HashMap::new());
+    for (Draft { directive, schedule, targeting, places }, number) in drafts.into_iter().zip(0..) {
         places.into_iter().for_each(|place| members[place].push(number));
+        let schedule = *schedules.entry(schedule).or_insert_with_key(|schedule| {
+            inventory.schedules.push(schedule.clone());
+            inventory.schedules.len() as u32 - 1
+        });
+        let concerns = if let Order::Rule(rule) = &directive.order { Sieve::of_rule(rule) } else { Sieve::default() };
+        inventory.gists.push(Gist { concerns, schedule, has_lists: !directive.lists.is_empty() });
         inventory.directives.push(directive);
         wiring.directives.push(targeting);
     }

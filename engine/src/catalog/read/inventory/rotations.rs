@@ -79,8 +79,14 @@ pub(super) fn read(
                 == Some(true),
             ending: reader.optional(fields, "ending", scalar::choice(&ENDINGS)).unwrap_or(Ending::Loop),
         });
-        let directive = Directive::new(schedule::read(reader, fields, context.calendar), Order::Rotation(number));
-        Some(Draft { directive, targeting: campaign::publishers_targeting(reader, fields, context).0, places: scope })
+        let (directive, schedule) =
+            (Directive::new(Order::Rotation(number)), schedule::read(reader, fields, context.calendar));
+        Some(Draft {
+            directive,
+            schedule,
+            targeting: campaign::publishers_targeting(reader, fields, context).0,
+            places: scope,
+        })
     })
 }
 

@@ -8,7 +8,7 @@ use super::places::{Places, with_scope};
 use super::{Demand, Draft, conflicts, styles};
 use crate::catalog::document::Value;
 use crate::catalog::fault::Offset;
-use crate::inventory::rule::{Rule, Selector, sieve_bit};
+use crate::inventory::rule::{Rule, Selector};
 use crate::inventory::{Directive, Order};
 use crate::marks::{self, Facet, Kind, Mark};
 use crate::schedule::Schedule;
@@ -75,13 +75,14 @@ fn drafts(written: Written<'_>, context: &Context<'_>) -> impl Iterator<Item = D
     let Written { rule, schedule, targeting, places, .. } = written;
     let lists = Vec::from_iter(guard::lists_in(&targeting, context).into_iter().map(|(list, _)| list));
     let is_doubled = !lists.is_empty() && !rule.block.is_empty();
-    let directive = Directive { lists, ..Directive::new(schedule, Order::Rule(rule)) };
+    let directive = Directive { lists, ..Directive::new(Order::Rule(rule)) };
     let cautious = context.schema.find(AUDIENCE).filter(|_| is_doubled).map(|audience| Draft {
         directive: Directive { is_for_unknown: true, ..directive.clone() },
+        schedule: schedule.clone(),
         targeting: at_worst(&targeting, audience, true),
         places: places.clone(),
     });
-    [Draft { directive, targeting, places }].into_iter().chain(cautious)
+    [Draft { directive, schedule, targeting, places }].into_iter().chain(cautious)
 }
 
 /// With each condition on the attribute coming out as makes the whole `wanted`.
@@ -123,8 +124,7 @@ fn selector(
     let kinds = reader.sorted(fields, "kinds", |name| scalar::choice(&Kind::NAMES)(name).map(Kind::bit)).iter().sum();
     let styles = reader.sorted(fields, "styles", styles::position(context.styles));
     let picks_bids = kinds & !Kind::House.bit() != 0 || named[2].len() + named[3].len() + styles.len() > 0;
-    let sieve = named.iter().flatten().fold(0, |bits, mark| bits | sieve_bit(mark));
-    let mut selector = Selector { is_all: false, kinds, picks_bids, sieve, marks: named.concat(), styles };
+    let mut selector = Selector { is_all: false, kinds, picks_bids, marks: named.concat(), styles };
     selector.marks.sort_unstable();
     if selector.is_empty() && reader.faults.errors() == errors_before {
         reader.faults.error(node.at, format!("`{key}` names nothing; fill it in, or write `{key}: all`"));
