@@ -74,7 +74,6 @@ impl<'a> PackedLabels<'a> {
     }
 
     #[inline]
-    #[inline(always)]
     fn end(before_style: &[u8], style: &str, cohort: &[u8], buffer: &'a mut Vec<u8>) -> PackedLabels<'a> {
         if !style.is_empty() {
             buffer.extend_from_slice(before_style);
