@@ -5,17 +5,18 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use crate::auction::{Auction, Bid, Candidate, Content, Extras, Format};
-use crate::decision::{Ad, Winner};
+use crate::decision::{Ad, Seat, traits_of_bid};
 use crate::device::UserKey;
 use crate::event::AdId;
 use crate::frequency::Cap;
+use crate::inventory::rule::Sieve;
 use crate::inventory::{ArchivedOffline, ArchivedPreload};
 use crate::money::Money;
 use crate::names::digest;
 use crate::reason::Reason;
 use crate::request::AdRequest;
 use crate::snapshot::Snapshot;
-use crate::snapshot::layout::{ArchivedCreative, ArchivedRoot};
+use crate::snapshot::layout::ArchivedCreative;
 use crate::time::Second;
 
 /// What a client is told of an ad that it is to store.
@@ -53,12 +54,13 @@ impl ArchivedPreload {
 }
 
 impl Ad<'_> {
-    /// A client cannot tell the hours of an ad, its share or what must be on the page with it.
-    pub fn shelving(&self, now: Second) -> Option<Shelving> {
+    /// A client cannot tell the hours of an ad, its share, what must be on the page with it, or when a rule begins.
+    pub fn shelving(&self, seat: &Seat<'_>, now: Second) -> Option<Shelving> {
         let (preload, campaign) = (self.slot.preload()?, self.campaign);
         let is_unconditional = campaign.schedule.start.get() <= now
             && !campaign.schedule.has_dayparts()
             && campaign.share.is_none()
+            && !seat.coming.meets(Sieve::of_ad(&campaign.traits(self.creative)))
             && campaign
                 .arrangement
                 .as_ref()
@@ -70,13 +72,13 @@ impl Ad<'_> {
     }
 }
 
-impl Winner {
-    pub fn shelving(&self, root: &ArchivedRoot, candidate: &Candidate<'_>, now: Second) -> Option<Shelving> {
-        let slot = &root.slots[self.slot as usize];
-        let (preload, patience) = (slot.preload()?, candidate.bid.patience_seconds.filter(|&seconds| seconds > 0));
+impl Candidate<'_> {
+    pub fn shelving(&self, seat: &Seat<'_>, now: Second) -> Option<Shelving> {
+        let (slot, is_unconditional) = (seat.slot, !seat.coming.meets(Sieve::of_ad(&traits_of_bid(self))));
+        let (preload, patience) = (slot.preload()?, self.bid.patience_seconds.filter(|&seconds| seconds > 0));
         Some(Shelving {
             expires: now.plus(preload.lifetime_seconds.to_native().min(patience.unwrap_or(u32::MAX))),
-            is_offline: preload.allows_offline(slot.caps().iter().chain(candidate.caps())),
+            is_offline: is_unconditional && preload.allows_offline(slot.caps().iter().chain(self.caps())),
         })
     }
 }

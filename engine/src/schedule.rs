@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::reason::Reason;
-use crate::time::{Calendar, MINUTES_PER_WEEK, Second};
+use crate::time::{Calendar, MINUTES_PER_WEEK, Moment, Second};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, rkyv::Archive, rkyv::Serialize)]
 pub struct Schedule {
@@ -64,18 +64,21 @@ fn within_week(first: u16, minutes: u16) -> impl Iterator<Item = Range<u16>> {
 
 impl ArchivedSchedule {
     #[inline]
-    pub(crate) fn admit(&self, now: Second, minute_of_week: impl Fn() -> u16) -> Result<(), Reason> {
-        if now < self.start.get() {
-            Err(Reason::NotStarted)
-        } else if now >= self.end.get() {
-            Err(Reason::Ended)
-        } else if self.dayparts.is_empty()
-            || self.dayparts.iter().any(|part| part.contains(&rkyv::rend::u16_le::from(minute_of_week())))
-        {
-            Ok(())
-        } else {
-            Err(Reason::OutsideDaypart)
+    pub(crate) fn admit(&self, now: Moment) -> Result<(), Reason> {
+        match now.second {
+            second if second < self.start.get() => Err(Reason::NotStarted),
+            second if second >= self.end.get() => Err(Reason::Ended),
+            _ if self.dayparts.is_empty() || self.is_open(now) => Ok(()),
+            _ => Err(Reason::OutsideDaypart),
         }
+    }
+
+    /// Which part it is in is hard to predict, so all are looked at.
+    #[inline]
+    pub(crate) fn is_open(&self, now: Moment) -> bool {
+        let (minute, parts) = (now.minute_of_week(), self.dayparts.iter());
+        parts.fold(self.dayparts.is_empty(), |is_in, part| is_in | (part.start <= minute) & (part.end > minute))
+            & (self.start.get()..self.end.get()).contains(&now.second)
     }
 
     pub(crate) fn has_dayparts(&self) -> bool {

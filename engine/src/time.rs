@@ -83,6 +83,12 @@ impl Moment {
     pub fn day(self) -> Day {
         Day((self.local_seconds() / SECONDS_PER_DAY) as u16)
     }
+
+    /// From Monday. 1970 began on a Thursday.
+    #[inline]
+    pub fn minute_of_week(self) -> u16 {
+        ((self.local_seconds() / 60 + 3 * u32::from(MINUTES_PER_DAY)) % u32::from(MINUTES_PER_WEEK)) as u16
+    }
 }
 
 /// Local hours, days and weeks in one time zone. Weeks begin on Monday.
@@ -115,9 +121,7 @@ impl Calendar {
     }
 
     pub fn minute_of_week(&self, at: Second) -> u16 {
-        let local = self.local(at);
-        let day = local.weekday().to_monday_zero_offset() as u16;
-        day * MINUTES_PER_DAY + local.hour() as u16 * 60 + local.minute() as u16
+        self.moment(at).minute_of_week()
     }
 
     pub fn end_of_hour(&self, at: Second) -> Second {

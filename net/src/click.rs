@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use adshard_engine::creative::macros::ONWARD;
 use adshard_engine::creative::{BEFORE_CLICK_DOMAINS, client_macros};
+use adshard_engine::event::CLICK_ID_PLACE;
 use adshard_engine::exchange::filter::domain_and_parents;
 use adshard_engine::time::Second;
 use url::Url;
@@ -12,7 +13,12 @@ use url::Url;
 pub fn destination<'r>(redirect: &'r str, query: &str, now: Second) -> Cow<'r, str> {
     let (landing, domains) = redirect.split_once(BEFORE_CLICK_DOMAINS).unwrap_or((redirect, ""));
     let onward = query.split_once(ONWARD).and_then(|(_, address)| allowed(address, domains));
-    onward.map_or_else(|| client_macros::fill(landing, query, now), Cow::from)
+    let Some(onward) = onward else { return client_macros::fill(landing, query, now) };
+    let (address, fragment) = onward.split_at(onward.find('#').unwrap_or(onward.len()));
+    let joint = if address.contains('?') { '&' } else { '?' };
+    let parameter = landing.split_once(CLICK_ID_PLACE).and_then(|(before, _)| before.rsplit(['?', '&']).next());
+    let click_id = parameter.map(|parameter| format!("{joint}{parameter}{CLICK_ID_PLACE}")).unwrap_or_default();
+    client_macros::fill(&[address, &click_id, fragment].concat(), query, now).into_owned().into()
 }
 
 /// Any other would let anyone send users anywhere from the publisher's address.

@@ -145,6 +145,10 @@ fn read_field(field: &Field, found: &[(u32, &[u8])], json: &mut Json<'_>) -> Opt
             })
         }),
         kind if field.is_repeated => read_list(kind, values, json),
+        // A message that comes in several parts is all of them.
+        kind @ (Kind::Of(_) | Kind::Texts) if values.clone().count() > 1 => {
+            read_value(kind, &Vec::from_iter(values.flatten().copied()), json)
+        }
         kind => read_value(kind, last, json),
     }
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::macros::expand;
 use super::{Imp, Refusal};
 use crate::exchange::filter::urls_in;
+use crate::inventory::style::Style;
 use crate::money::Money;
 use crate::preload::Shelved;
 use crate::snapshot::layout::ArchivedCreative;
@@ -24,14 +25,19 @@ impl Format {
     pub const ALL: [(Format, &str); 4] =
         [(Format::Banner, "banner"), (Format::Video, "video"), (Format::Audio, "audio"), (Format::Native, "native")];
 
-    /// What a campaign's creative is given to an upstream caller as.
-    pub fn of_creative(creative: &ArchivedCreative, imp: &Imp<'_>) -> Option<Format> {
+    /// What a campaign's creative can be given to an upstream caller as, best first.
+    pub(crate) fn possible(creative: &ArchivedCreative, imp: &Imp<'_>) -> impl Iterator<Item = Format> {
         let formats = [Format::Video, Format::Banner, Format::Native]
             .into_iter()
             .skip(usize::from(creative.shape.seconds == 0 || !imp.plays(&creative.video_mime)));
         let has_parts = imp.required_parts.0 & !creative.shape.parts == 0
             && creative.shape.formats & 1 << Format::Native as u8 != 0;
-        formats.into_iter().find(|&format| imp.takes(format) && (format != Format::Native || has_parts))
+        formats.filter(move |&format| imp.takes(format) && (format != Format::Native || has_parts))
+    }
+
+    /// What it is given as, in its style if it has one.
+    pub fn of_creative(creative: &ArchivedCreative, imp: &Imp<'_>, style: Option<&Style>) -> Option<Format> {
+        Format::possible(creative, imp).find(|&format| style.is_none_or(|style| style.format() == format))
     }
 
     pub fn name(self) -> &'static str {

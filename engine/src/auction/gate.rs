@@ -45,11 +45,11 @@ enum Breaker {
 }
 
 impl Gate {
-    /// A call that is let through has been counted.
+    /// A call that is let through has been counted against the rate, and unless it is a test against the day's limit.
     pub fn admit(
         &mut self,
         dsp: &ArchivedDsp,
-        wallet: &mut Wallet,
+        (wallet, is_real): (&mut Wallet, bool),
         (now, clock): (Moment, f64),
         rng: &mut impl Rng,
     ) -> Result<(), Reason> {
@@ -76,7 +76,7 @@ impl Gate {
             return Err(Reason::RateLimit);
         }
         let limit = dsp.daily_requests.as_ref().map(|limit| Charge::amount_of_events(limit.to_native()));
-        if !wallet.bill(&Charge::of_request(owner, now), now.second, |_, _| limit) {
+        if is_real && !wallet.bill(&Charge::of_request(owner, now), now.second, |_, _| limit) {
             return Err(Reason::DailyLimit);
         }
         self.due = self.due.max(clock) + interval;

@@ -30,7 +30,8 @@ impl Bid<'_> {
 
     /// One of the catalog's, or else a domain. It may be empty.
     pub fn advertiser(&self, inventory: &ArchivedInventory) -> String {
-        self.domains().next().map(|domain| inventory.advertiser_of(&domain).into()).unwrap_or_default()
+        let declared = self.domains().find(|domain| inventory.advertiser_of(domain) != domain);
+        declared.or_else(|| self.domains().next()).map(|it| inventory.advertiser_of(&it).into()).unwrap_or_default()
     }
 
     /// In the order of [`Traits::marks`](marks::Traits::marks).

@@ -158,19 +158,41 @@ impl Ledger {
 }
 
 /// Only looks, and holds nothing.
-impl Funds for &Ledger {
+/// Funds that only look at the ledger. They add up their own holds, so that one page is judged as it would be served.
+pub struct Trial<'l> {
+    ledger: &'l Ledger,
+    held: Vec<Limit>,
+}
+
+impl Trial<'_> {
+    pub fn of(ledger: &Ledger) -> Trial<'_> {
+        Trial { ledger, held: Vec::new() }
+    }
+}
+
+impl Funds for Trial<'_> {
     fn hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
-        let accounts = self.accounts.pin();
+        self.could_hold(demand).map(|()| self.held.extend(demand.limits))
+    }
+
+    fn take_back(&mut self, demand: &Demand<'_>) {
+        self.held.truncate(self.held.len() - demand.limits.len());
+    }
+
+    fn could_hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
+        let accounts = self.ledger.accounts.pin();
         demand.limits.iter().filter(|limit| limit.held() > 0).try_for_each(|limit| {
             let (unused, amount) = (Account::default(), u128::from(limit.held()));
             let account = accounts.get(&limit.meter().on(demand.now.day())).map_or(&unused, |account| account);
-            if account.room_for_holds(limit, demand.price, demand.now.second) < account.held.load(SeqCst) + amount {
+            let own = self.held.iter().filter(|held| held.meter() == limit.meter()).map(|held| u128::from(held.held()));
+            let held = account.held.load(SeqCst) + own.sum::<u128>();
+            if account.room_for_holds(limit, demand.price, demand.now.second) < held + amount {
                 return Err(Shortfall::Reached(limit));
             }
             let is_paced = demand.plan.is_some_and(|plan| plan.paces(limit));
             let is_ahead = is_paced && {
                 let pacer = account.pace.copy();
-                pacer.advance(demand, limit, account.billed.load(SeqCst), &self.shape);
+                pacer.advance(demand, limit, account.billed.load(SeqCst), &self.ledger.shape);
                 pacer.allowance.into_inner() < amount
             };
             if is_ahead { Err(Shortfall::AheadOfPace(limit)) } else { Ok(()) }

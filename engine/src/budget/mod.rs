@@ -11,7 +11,7 @@ mod progress;
 mod retired;
 mod wallet;
 
-pub use ledger::{Balance, Hold, Ledger};
+pub use ledger::{Balance, Hold, Ledger, Trial};
 pub use meter::{Charge, Limit, Measure, MeterId, Owner, PackedLimit, Period};
 pub use pacing::{ArchivedPacing, Pacing, Plan, TrafficShape};
 pub use progress::{Gauge, Pace, Progress};
@@ -54,6 +54,9 @@ pub trait Funds {
     /// Holds the ad's share of every limit, or else of none.
     fn hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>>;
 
+    /// Whether it would. This takes nothing from the pace.
+    fn could_hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>>;
+
     /// Takes back what it has just held.
-    fn take_back(&mut self, _demand: &Demand<'_>) {}
+    fn take_back(&mut self, demand: &Demand<'_>);
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::meter::{Measure, Owner, Period};
-use super::{Demand, Funds, Ledger, Limit, Plan};
+use super::{Demand, Funds, Ledger, Limit, Plan, Trial};
 use crate::reason::Reason;
 use crate::snapshot::layout::ArchivedCampaign;
 use crate::time::{Calendar, Second};
@@ -75,7 +75,7 @@ impl Ledger {
         };
         let (price, at) = (campaign.price.to_native(), calendar.moment(now));
         let demand = Demand { limits: campaign.limits(), price, plan: None, now: at, held_until: now };
-        Progress { pace, limit, is_held: Funds::hold(&mut { self }, &demand).is_err() }
+        Progress { pace, limit, is_held: Trial::of(self).could_hold(&demand).is_err() }
     }
 
     fn gauge<'s>(&self, campaign: &ArchivedCampaign, limit: &'s Limit, calendar: &Calendar, now: Second) -> Gauge<'s> {

@@ -269,10 +269,10 @@ impl Wallet {
             }
         }
     }
-}
 
-impl Funds for Wallet {
-    fn hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
+    /// Leases the ad's share of every limit.
+    #[inline]
+    fn lease_for<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
         let (shards, day) = (self.shards, demand.now.day());
         // A free ad adds nothing to a budget.
         let limits = demand.limits.iter().filter(|limit| limit.held() > 0);
@@ -286,17 +286,35 @@ impl Funds for Wallet {
             } else {
                 continue;
             };
-            // One of these may be the last of a budget that another shard or campaign could use.
-            for limit in limits.take(leased) {
-                let pocket = self.pocket(limit.meter().on(day));
-                if !pocket.has_plenty {
-                    pocket.return_holding();
-                }
-            }
+            self.return_scarce(limits.take(leased), day);
             return Err(shortfall);
         }
-        limits.for_each(|limit| self.pocket(limit.meter().on(day)).hold(limit.held().into(), demand.held_until));
         Ok(())
+    }
+
+    /// One of these may be the last of a budget that another shard or campaign could use.
+    fn return_scarce<'a>(&mut self, limits: impl Iterator<Item = &'a Limit>, day: Day) {
+        for limit in limits {
+            let pocket = self.pocket(limit.meter().on(day));
+            if !pocket.has_plenty {
+                pocket.return_holding();
+            }
+        }
+    }
+}
+
+impl Funds for Wallet {
+    fn hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
+        self.lease_for(demand)?;
+        for limit in demand.limits.iter().filter(|limit| limit.held() > 0) {
+            self.pocket(limit.meter().on(demand.now.day())).hold(limit.held().into(), demand.held_until);
+        }
+        Ok(())
+    }
+
+    fn could_hold<'a>(&mut self, demand: &Demand<'a>) -> Result<(), Shortfall<'a>> {
+        let limits = demand.limits.iter().filter(|limit| limit.held() > 0);
+        self.lease_for(demand).map(|()| self.return_scarce(limits, demand.now.day()))
     }
 
     fn take_back(&mut self, demand: &Demand<'_>) {

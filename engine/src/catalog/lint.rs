@@ -3,8 +3,11 @@
 use hashbrown::HashSet;
 
 use super::fault::Faults;
-use super::{Campaign, Catalog};
+use super::{Campaign, Catalog, Creative};
+use crate::creative::macros;
 use crate::enrich::{DERIVED, FROM_ADDRESS};
+use crate::event::EventKind;
+use crate::snapshot::layout::{Arrangement, Roadblock};
 use crate::targeting::satisfiable::contradiction;
 use crate::time::Second;
 
@@ -14,6 +17,20 @@ pub(super) fn warn(catalog: &Catalog<'_>, faults: &mut Faults) {
         let mut warn = |message: String| faults.warning(campaign.at, format!("campaign `{}`{message}", campaign.id));
         for obstacle in obstacles(campaign, catalog, catalog.checked_at) {
             warn(format!(" can never serve{obstacle}"));
+        }
+        let has_click =
+            |it: &Creative<'_>| it.variant.as_ref().is_some_and(|variant| macros::has_click(&variant.holes));
+        let mut unclicked = campaign.creatives.iter().filter(|creative| creative.is_tag() && !has_click(creative));
+        if let Some(creative) = unclicked.next().filter(|_| campaign.price.billed == EventKind::Click) {
+            warn(format!(": clicks on creative `{}` may go unbilled; put `${{CLICK_URL}}` in its `html`", creative.id));
+        }
+        for (creative, rich) in campaign.creatives.iter().filter_map(|it| Some((it, it.content.rich.as_ref()?))) {
+            if let Some(name) = macros::foreign(&rich.markup).next() {
+                warn(format!(
+                    ": creative `{}`: `${{{name}}}` is no macro of ours, and stays as it is; check it",
+                    creative.id
+                ));
+            }
         }
         campaign.targeting.for_each_condition(&mut |condition| {
             let name = catalog.schema[condition.attribute].name.as_str();
@@ -57,12 +74,31 @@ fn obstacles(campaign: &Campaign<'_>, catalog: &Catalog<'_>, now: Second) -> Vec
             slot.id, slot.floor_cpm
         ));
     }
+    found.extend(campaign.arrangement.iter().flat_map(|it| obstacles_on_page(campaign, it, catalog)));
     let companions = campaign.arrangement.iter().flat_map(|arrangement| &arrangement.companions);
     for &slot in campaign.slots.iter().chain(companions).filter(|_| campaign.has_creative()) {
         found.extend(
             misfit(campaign, slot, catalog)
                 .map(|cause| format!(" in slot `{}`: {cause}", catalog.slots[slot as usize].id)),
         );
+    }
+    found
+}
+
+fn obstacles_on_page(campaign: &Campaign<'_>, arrangement: &Arrangement, catalog: &Catalog<'_>) -> Vec<String> {
+    let precedence = |&slot: &u32| catalog.wiring.slots[slot as usize].as_ref().map_or(0, |it| it.precedence);
+    let first = campaign.slots.iter().map(precedence).max();
+    let early = arrangement.companions.iter().filter(|slot| !campaign.paused && Some(precedence(slot)) >= first);
+    let mut found = Vec::from_iter(early.map(|&slot| {
+        let id = catalog.slots[slot as usize].id;
+        format!(" in slot `{id}`: that may be filled before its own; give its own slots a higher `priority`")
+    }));
+    let own = if arrangement.roadblock == Roadblock::All { campaign.slots.len() } else { 1 };
+    let needed = own + if arrangement.needs_companions { arrangement.companions.len() } else { 0 };
+    if campaign.caps.iter().any(|cap| cap.kind() == EventKind::Impression && (cap.limit() as usize) < needed) {
+        found.push(format!(
+            ": each page is {needed} impressions, which a cap does not allow; raise it, or cap one creative"
+        ));
     }
     found
 }

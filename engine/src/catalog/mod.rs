@@ -11,12 +11,13 @@ pub use read::{Booking, id, moment, seconds};
 
 use crate::auction::{Format as AdFormat, Part, Parts};
 use crate::budget::{Limit, Owner, Pacing};
-use crate::creative::{Content, Trackers};
+use crate::creative::{Action, Content, Trackers};
 use crate::event::EventKind;
 use crate::exchange::{Exchange, Supply};
 use crate::frequency::Cap;
 use crate::inventory::style::Shape;
 use crate::inventory::{Inventory, SlotSettings};
+use crate::marks::{self, Facet, Kind, Mark};
 use crate::money::Money;
 use crate::privacy::Policy;
 use crate::sample::Sample;
@@ -202,6 +203,24 @@ impl Campaign<'_> {
         self.tier.is_subject_to_floors() && self.price.effective_cpm() < slot.floor_cpm
     }
 
+    /// Of its advertiser, its product, its category, that one's parent, and itself.
+    pub(crate) fn marks(&self) -> [Mark; 5] {
+        let [category, parent] = marks::of_category(self.category.unwrap_or_default());
+        let product = Facet::Product.mark(self.product.unwrap_or_default());
+        [Facet::Advertiser.mark(self.advertiser), product, category, parent, Facet::Ad.mark(self.id)]
+    }
+
+    pub(crate) fn kinds_of(&self, creative: &Creative<'_>) -> u8 {
+        Kind::bits([
+            (Kind::Html, creative.is_tag()),
+            (Kind::Video, creative.content.video.is_some()),
+            (Kind::Download, creative.actions().any(|action| matches!(action, Action::Download { .. }))),
+            (Kind::DeepLink, creative.actions().any(|action| matches!(action, Action::DeepLink { .. }))),
+            (Kind::MiniProgram, creative.actions().any(|action| matches!(action, Action::MiniProgram { .. }))),
+            (Kind::House, self.tier == Tier::House),
+        ])
+    }
+
     pub(crate) fn has_creative(&self) -> bool {
         self.creatives.iter().any(|creative| creative.weight > 0)
     }
@@ -260,12 +279,24 @@ pub struct Creative<'a> {
 }
 
 impl Creative<'_> {
+    pub(crate) fn is_tag(&self) -> bool {
+        self.content.rich.as_ref().is_some_and(|rich| !rich.markup.is_empty())
+    }
+
+    pub(crate) fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.content.rich.iter().flat_map(|rich| &rich.actions)
+    }
+
     pub(crate) fn shape(&self) -> Shape {
         let Content { title, description, image_url, video, rich, .. } = &self.content;
         let parts = [(Part::Title, title), (Part::Image, image_url), (Part::Description, description)];
         let parts = parts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(part, _)| part);
-        let is_tag = rich.as_ref().is_some_and(|rich| !rich.markup.is_empty());
-        let formats = [(AdFormat::Banner, true), (AdFormat::Video, video.is_some()), (AdFormat::Native, !is_tag)];
+        let is_tag = self.is_tag();
+        let formats = [
+            (AdFormat::Banner, is_tag || !image_url.is_empty()),
+            (AdFormat::Video, video.is_some()),
+            (AdFormat::Native, !is_tag),
+        ];
         Shape {
             formats: formats.into_iter().map(|(format, applies)| u8::from(applies) << format as u8).sum(),
             parts: Parts::from_iter(parts.chain([Part::Sponsor])).0,

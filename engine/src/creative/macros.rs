@@ -130,6 +130,34 @@ fn is_followed_by_text(html: &str) -> bool {
     true
 }
 
+/// Whether what follows this text is in the host of a URL.
+fn is_followed_by_host(text: &str) -> bool {
+    let url = text.rsplit(|c: char| c.is_whitespace() || "\"'`(>".contains(c)).next().unwrap_or_default();
+    url.split_once("//").is_some_and(|(before, rest)| !before.contains('?') && !rest.contains(['/', '?', '#', ';']))
+}
+
+/// Whether what follows this HTML is in a script, and in none of the strings of its line.
+fn is_followed_by_code(html: &str) -> bool {
+    let lower = html.to_ascii_lowercase();
+    let script = lower.rsplit_once("<script").and_then(|(_, rest)| rest.split_once('>')).map(|(_, script)| script);
+    let Some(script) = script.filter(|script| !script.contains("</script")) else { return false };
+    let line = script.rsplit('\n').next().unwrap_or_default();
+    let (mut quote, mut is_escaped) = (None, false);
+    for c in line.chars() {
+        if !is_escaped && (quote == Some(c) || quote.is_none() && "\"'`".contains(c)) {
+            quote = quote.xor(Some(c));
+        }
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    quote.is_none() && script.matches('`').count() % 2 == 0
+}
+
+/// Those in capitals that are not ours, which a tag keeps as they are.
+pub(crate) fn foreign(html: &str) -> impl Iterator<Item = &str> {
+    let names = html.match_indices("${").filter_map(|(start, _)| macro_at(&html[start..])).map(|(name, _)| name);
+    names.filter(|name| name.len() > 3 && !name.contains(|c: char| c.is_ascii_lowercase()))
+}
+
 /// The text with a hole for each macro. The error has the remedy.
 pub(crate) fn mark<'t>(
     text: Cow<'t, str>,
@@ -151,13 +179,16 @@ pub(crate) fn mark<'t>(
             Ok(Some(what)) => what,
             Err(cause) => return Err(cause),
         };
-        let after_scheme = text[..start].split_once("//").map_or("", |(_, rest)| rest);
+        let is_ours = matches!(what, Macro::ClickUrl | Macro::ClickUrlEscaped | Macro::CacheBuster);
         match medium {
             Medium::Url if matches!(what, Macro::ClickUrl | Macro::ClickUrlEscaped) => {
                 return Err("a click macro is for `html`; remove it here".into());
             }
-            Medium::Url if !after_scheme.contains(['/', '?', '#']) && !text[..start].contains('?') => {
+            _ if is_followed_by_host(&text[..start]) && (medium == Medium::Url || !is_ours) => {
                 return Err("a macro cannot be in a URL's host; move it to the path or the query".into());
+            }
+            Medium::Html if !is_ours && is_followed_by_code(&text[..start]) => {
+                return Err(format!("`{}` would be run as code; put it in quotes", &text[start..start + length]));
             }
             _ if holes.len() == MAX_HOLES => {
                 return Err(format!("a creative may have {MAX_HOLES} macros; remove some"));
@@ -227,10 +258,15 @@ impl Values<'_, '_> {
             match hole.map(|(hole, _)| (hole, self.of(&hole.what))) {
                 Some((ArchivedHole { what: ArchivedMacro::ClickUrl, .. }, url)) => out += &url,
                 Some((hole, value)) if hole.is_shown => value.chars().for_each(|c| match c {
-                    c if c.is_alphanumeric() || " .,-_".contains(c) => out.push(c),
+                    c if c.is_alphanumeric() || " .,-".contains(c) => out.push(c),
                     c => write!(out, "&#{};", u32::from(c)).expect("memory takes every write"),
                 }),
-                Some((_, value)) => out.extend(utf8_percent_encode(&value, ESCAPED)),
+                // Dots alone would climb a path however they were written, and `__` begins a client's macro.
+                Some((_, value)) if value.bytes().all(|byte| byte == b'.') => {}
+                Some((_, value)) => utf8_percent_encode(&value, ESCAPED).for_each(|part| match part.contains("__") {
+                    true => out += &part.replace('_', "%5F"),
+                    false => out += part,
+                }),
                 None => {}
             }
             out += hole.map_or(part, |(_, rest)| rest);

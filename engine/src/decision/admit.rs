@@ -66,9 +66,9 @@ impl<'s> Page<'s, '_, '_> {
             return Some(Refusal::by(Reason::Paused, "the slot is paused, or a place above it"));
         }
         self.in_force.rules(self.root, seat, Sieve::SWEEPING).next()?;
-        let mut without_exceptions =
-            self.in_force.rules(self.root, seat, Sieve::ANY).take_while(|rule| rule.allow.is_empty());
-        without_exceptions.find(|rule| rule.block.is_all).map(|rule| Refusal::by(Reason::TrafficRule, &rule.id))
+        let mut blocking = self.in_force.rules(self.root, seat, Sieve::ANY).take_while(|rule| !rule.block.is_empty());
+        let sweeping = blocking.find(|rule| rule.block.is_all && rule.allow.is_empty());
+        sweeping.map(|rule| Refusal::by(Reason::TrafficRule, &rule.id))
     }
 
     #[inline]
@@ -162,9 +162,7 @@ impl<'s> Page<'s, '_, '_> {
 
     #[inline]
     pub(super) fn admit_schedule(&self, schedule: &ArchivedSchedule) -> Result<(), Reason> {
-        schedule.admit(self.now.second, || {
-            *self.minute_of_week.get_or_init(|| self.snapshot.calendar().minute_of_week(self.now.second))
-        })
+        schedule.admit(self.now)
     }
 
     pub(super) fn admit_billing(&self) -> Result<(), Reason> {

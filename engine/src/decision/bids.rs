@@ -33,7 +33,14 @@ impl From<admit::Refusal<'_>> for Refusal {
     }
 }
 
-fn traits<'c>(candidate: &'c Candidate<'_>) -> Traits<'c> {
+impl Candidate<'_> {
+    /// Until it is offered, one that has passed the filters stands as outranked.
+    pub(super) fn competes(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Outranked)
+    }
+}
+
+pub(crate) fn traits<'c>(candidate: &'c Candidate<'_>) -> Traits<'c> {
     let marks = if candidate.marks.is_empty() { &[NO_MARK; 2][..] } else { &candidate.marks };
     Traits {
         marks,
@@ -48,8 +55,7 @@ impl<'b, 'a> Bids<'b, 'a> {
     pub(super) fn of<'s>(auction: &'b mut Auction<'a>, page: &Page<'s, '_, '_>, seat: &Seat<'s>) -> Bids<'b, 'a> {
         let Auction { invitations, candidates, .. } = &mut *auction;
         let competes = |candidate: &Candidate<'_>| {
-            invitations[candidate.invitation].requested == seat.requested
-                && candidate.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Outranked)
+            invitations[candidate.invitation].requested == seat.requested && candidate.competes()
         };
         for candidate in candidates.iter_mut().filter(|candidate| seat.is_choosy && competes(candidate)) {
             let (bid, dsp) = (&candidate.bid, &page.root.exchange.dsps[invitations[candidate.invitation].dsp]);

@@ -8,6 +8,8 @@ use super::seat::Seat;
 use super::suit::Suitor;
 use crate::auction::Format;
 use crate::exchange::filter::{Blocks, domain, domain_and_parents};
+use crate::inventory::style::Shape;
+use crate::marks::Kind;
 use crate::reason::Reason;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative};
 
@@ -66,15 +68,26 @@ impl<'s> Page<'s, '_, '_> {
     ) -> Result<Option<u16>, Refusal<'s>> {
         let campaign = &self.root.campaigns[entry as usize];
         self.admit_caps(creative.caps())?;
-        if self.request.context.is_some() {
-            self.admit_upstream(filling, campaign, creative)?;
-        }
         if !filling.seat.is_choosy {
-            return Ok(None);
+            return Ok(self
+                .request
+                .context
+                .as_ref()
+                .map_or(Ok(()), |_| self.admit_upstream(filling, campaign, creative, None))
+                .map(|()| None)?);
         }
         let suitor = Suitor { traits: campaign.traits(creative), discloses_app: creative.discloses_app, style: "" };
-        let style = self.suit(&filling.seat, &suitor, || creative.shape.get(), || creative.cache_key())?;
+        let style =
+            self.suit(&filling.seat, &suitor, || self.shape_in(&filling.seat, creative), || creative.cache_key())?;
+        self.admit_upstream(filling, campaign, creative, style)?;
         self.admit_company(filling, &suitor.traits, Some(entry)).map(|()| style)
+    }
+
+    /// With only the formats that an upstream caller takes.
+    fn shape_in(&self, seat: &Seat<'_>, creative: &ArchivedCreative) -> Shape {
+        let (shape, imp) = (creative.shape.get(), self.imp(seat.requested));
+        let taken = imp.map_or(u8::MAX, |imp| Format::possible(creative, imp).map(|format| 1 << format as u8).sum());
+        Shape { formats: shape.formats & taken, ..shape }
     }
 
     /// What an upstream caller demands of a campaign's ad.
@@ -83,6 +96,7 @@ impl<'s> Page<'s, '_, '_> {
         filling: &Filling<'s>,
         campaign: &ArchivedCampaign,
         creative: &ArchivedCreative,
+        style: Option<u16>,
     ) -> Result<(), Reason> {
         let Some((context, imp)) = self.request.context.as_deref().zip(self.imp(filling.seat.requested)) else {
             return Ok(());
@@ -92,9 +106,16 @@ impl<'s> Page<'s, '_, '_> {
         {
             return Err(Reason::BlockedAdvertiser);
         }
-        match (Format::of_creative(creative, imp), creative.shape.seconds.to_native()) {
+        let (size, style) = (creative.shape.picture.map(u16::from), style.map(|style| self.snapshot.style(style)));
+        // A picture is scaled, and a tag cannot be.
+        let is_misfit = campaign.traits(creative).is(Kind::Html)
+            && size != [0; 2]
+            && !imp.sizes.is_empty()
+            && !imp.sizes.contains(&size);
+        match (Format::of_creative(creative, imp, style), creative.shape.seconds.to_native()) {
             _ if imp.is_closed => Err(Reason::NoRoom),
             (None, _) => Err(Reason::WrongFormat),
+            (Some(Format::Banner), _) if is_misfit => Err(Reason::WrongSize),
             (Some(format), seconds)
                 if campaign.effective_cpm.get() < imp.floor_for(if format == Format::Video { seconds } else { 0 }) =>
             {
@@ -141,11 +162,17 @@ impl<'s> Page<'s, '_, '_> {
             if filling.vacancies == 0 || is_placed || !self.root.is_booked(entry, seat.position) && !is_companion {
                 continue;
             }
+            let is_taken = |it: &ArchivedCreative| {
+                self.imp(seat.requested).is_none_or(|imp| Format::possible(it, imp).next().is_some())
+            };
             let all = (0..).zip(campaign.creatives.iter()).filter(|(_, creative)| creative.is_for(seat.position));
             let named = all.clone().filter(|&(position, _)| previewed.creative == Some(position));
-            let mut in_turn = named.chain(self.in_group(&seat, campaign, &campaign.creatives)).chain(all);
+            let mut in_turn = named
+                .chain(self.in_group(&seat, campaign, &campaign.creatives))
+                .chain(all)
+                .filter(|(_, it)| is_taken(it));
             let style = |creative: &ArchivedCreative| {
-                seat.styles().find(|&at| self.snapshot.style(at).fits(&creative.shape.get()).is_ok())
+                seat.styles().find(|&at| self.snapshot.style(at).fits(&self.shape_in(&seat, creative)).is_ok())
             };
             let fitting =
                 in_turn.clone().find(|&(position, it)| previewed.creative == Some(position) || style(it).is_some());

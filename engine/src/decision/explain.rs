@@ -7,7 +7,7 @@ use super::admit::{Cause, Refusal};
 use super::page::{Filling, Page};
 use super::{Ad, Billing, Circumstances, Decider};
 use crate::auction::Auction;
-use crate::budget::{Ledger, Shortfall};
+use crate::budget::{Ledger, Shortfall, Trial};
 use crate::frequency::Record;
 use crate::inventory::rule::Sieve;
 use crate::log::LoggedBid;
@@ -115,7 +115,7 @@ pub fn entries(root: &ArchivedRoot, only: Option<&str>) -> Result<Vec<u32>, Unex
 pub fn explain(
     snapshot: &Snapshot,
     request: &AdRequest<'_>,
-    Standing { mut user, mut ledger, billing, now }: Standing<'_>,
+    Standing { mut user, ledger, billing, now }: Standing<'_>,
     only: Option<&str>,
     mut auction: Option<&mut Auction<'_>>,
     rng: &mut impl Rng,
@@ -128,11 +128,11 @@ pub fn explain(
     if entries.len() * request.slots.len() > MAX_OUTCOMES {
         return Err(Unexplainable::TooLarge);
     }
-    let circumstances =
-        Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now: snapshot.calendar().moment(now) };
+    let funds = &mut Trial::of(ledger);
+    let circumstances = Circumstances { user: user.as_mut(), funds, billing, now: snapshot.calendar().moment(now) };
     let mut page = Page::new(snapshot, (request, &decider.terms), circumstances);
     page.survey(&mut decider.filler.search, &mut warnings);
-    page.verdicts = auction.as_ref().map(|auction| auction.verdicts.clone()).unwrap_or_default();
+    auction.iter().for_each(|auction| page.hear(auction));
     let blank = |wanted: &SlotRequest<'_>| SlotExplanation { id: wanted.id.to_string(), ..SlotExplanation::default() };
     let mut slots = Vec::from_iter(request.slots.iter().map(blank));
     for seat in page.seats.clone() {
@@ -191,7 +191,7 @@ impl Explainer<'_, '_> {
         if let Err(refusal) = page.admit(filling, entry).and(page.admit_slot(filling)) {
             return Some((refusal.reason, self.detail(page, slot, entry, refusal)));
         }
-        let shortfall = page.fund(entry).err()?;
+        let shortfall = page.could_fund(entry).err()?;
         let detail = match shortfall {
             Shortfall::Reached(limit) => format!("the {limit} is used up, or held by ads whose events are awaited"),
             Shortfall::AheadOfPace(limit) => format!("the {limit} is being spread out, and is not behind"),

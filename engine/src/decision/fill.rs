@@ -8,7 +8,7 @@ use super::invite;
 use super::page::{Filling, Page};
 use super::seat::Seat;
 use crate::auction::{Auction, Rank};
-use crate::budget::Funds;
+use crate::budget::{Funds, Trial};
 use crate::catalog::Tier;
 use crate::index::Scratch;
 use crate::reason::Reason;
@@ -53,7 +53,8 @@ impl Filler {
 
     /// The rank of the best standard campaign that could have had the slot too, for a second price.
     fn runner_up<'s>(&mut self, page: &Page<'s, '_, '_>, filling: &Filling<'s>, auction: &Auction<'_>) -> Option<Rank> {
-        let (root, mut ledger, [running, _]) = (page.root, auction.ledger, groups_of(filling.seat.position as usize));
+        let (root, mut funds, [running, _]) =
+            (page.root, Trial::of(auction.ledger), groups_of(filling.seat.position as usize));
         let matches = root.matcher.matches(running, page.terms, &mut self.search);
         let mut standard = (matches.map(|entry| (entry, &root.campaigns[entry as usize])))
             .skip_while(|(_, campaign)| campaign.tier.get() < Tier::Standard)
@@ -61,7 +62,7 @@ impl Filler {
         // A pod's winners have used up its time, which the runner-up would have had.
         let anew = Filling { turns: filling.turns.clone(), ..page.open(filling.seat) };
         let found = standard.find(|&(entry, campaign)| {
-            page.admit(&anew, entry).is_ok() && ledger.hold(&page.demand_of(campaign)).is_ok()
+            page.admit(&anew, entry).is_ok() && funds.could_hold(&page.demand_of(campaign)).is_ok()
         });
         found.map(|(_, campaign)| campaign.rank())
     }

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::invite::slot_rng;
 use super::page::{Filling, Page};
 use super::{Circumstances, Decider, Standing};
-use crate::budget::ArchivedPacing;
+use crate::budget::{ArchivedPacing, Trial};
 use crate::enrich::Knowledge;
 use crate::log::LoggedDecision;
 use crate::reason::Reason;
@@ -38,12 +38,13 @@ impl<'s> Funnels<'s> {
     }
 
     /// The log says who won. The others get the reason that would keep them out as things stand.
-    pub fn add(&mut self, logged: &LoggedDecision<'_>, Standing { mut user, mut ledger, billing, now }: Standing<'_>) {
+    pub fn add(&mut self, logged: &LoggedDecision<'_>, Standing { mut user, ledger, billing, now }: Standing<'_>) {
         let (root, mut request, weight) = (self.snapshot.root(), logged.request(), logged.sample.share().recip());
         request.visitor.unavailable = self.unavailable;
         let mut warnings = self.decider.resolve(self.snapshot, &request).warnings;
         let (Decider { terms, filler, .. }, now) = (&mut self.decider, self.snapshot.calendar().moment(now));
-        let circumstances = Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now };
+        let funds = &mut Trial::of(ledger);
+        let circumstances = Circumstances { user: user.as_mut(), funds, billing, now };
         let mut page = Page::new(self.snapshot, (&request, terms), circumstances);
         page.survey(&mut filler.search, &mut warnings);
         for seat in page.seats.clone() {
@@ -89,7 +90,7 @@ fn loss<'s>(page: &mut Page<'s, '_, '_>, filling: &Filling<'s>, entry: u32, was_
     }
     let campaign = &page.root.campaigns[entry as usize];
     let arrangement = campaign.arrangement.as_ref();
-    match page.fund(entry) {
+    match page.could_fund(entry) {
         Err(shortfall) => shortfall.reason(),
         Ok(()) if !was_offered => Reason::Outranked,
         // What kept it out then has passed, so it is one of the rules that come and go.

@@ -10,7 +10,7 @@ use super::page::Page;
 use super::seat::Seat;
 use super::{Circumstances, Decider, Resolved, Standing, Warnings};
 use crate::auction::{Auction, Conversion, FloorSource, Format, Imp, Invitation, Rank, Refusal};
-use crate::budget::{Ledger, Measure, Owner, Period};
+use crate::budget::{Funds, Ledger, Measure, Owner, Period, Trial};
 use crate::catalog::Tier;
 use crate::exchange::{ArchivedDsp, ArchivedPlacement, Entry};
 use crate::inventory::checks::Verdicts;
@@ -40,10 +40,10 @@ impl ArchivedRoot {
 impl Decider {
     /// Adds an invitation for every placement of the requested slots. It reserves nothing.
     pub fn invite(&mut self, resolved: &Resolved<'_, '_, '_>, standing: Standing<'_>, auction: &mut Auction<'_>) {
-        let (Standing { mut user, mut ledger, billing, now }, &Resolved { snapshot, request, .. }) =
-            (standing, resolved);
-        let (root, now, observed) = (snapshot.root(), snapshot.calendar().moment(now), ledger);
-        let circumstances = Circumstances { user: user.as_mut(), funds: &mut ledger, billing, now };
+        let (Standing { mut user, ledger, billing, now }, &Resolved { snapshot, request, .. }) = (standing, resolved);
+        let (root, now) = (snapshot.root(), snapshot.calendar().moment(now));
+        let funds = &mut Trial::of(ledger);
+        let circumstances = Circumstances { user: user.as_mut(), funds, billing, now };
         let mut page = Page::new(snapshot, (request, &self.terms), circumstances);
         page.survey(&mut self.filler.search, &mut Warnings::default());
         // Checks are asked while DSPs are, so none of their campaigns can be counted on.
@@ -52,7 +52,7 @@ impl Decider {
         for at in 0..page.seats.iter().rposition(|seat| !placements(seat).is_empty()).map_or(0, |last| last + 1) {
             let (seat, mut before) = (page.seats[at], None);
             // A roadblock may have taken places in it, and may yet lose its first slot to a bid.
-            let places = page.vacancies(&seat) + page.count_in(&seat);
+            let (has_roadblock, places) = (page.count_in(&seat) > 0, page.vacancies(&seat) + page.count_in(&seat));
             let rng = &mut slot_rng(auction.seed, seat.requested);
             self.filler.fill(&mut page, seat, None, rng, |page, filling| {
                 _ = before.get_or_insert_with(|| page.admit_slot(filling))
@@ -64,17 +64,20 @@ impl Decider {
             let of_slot = before
                 .unwrap_or(Ok(()))
                 .and(if is_closed { Err(Reason::NoRoom) } else { page.admit_billing() }.map_err(Into::into));
-            let bar = page.ranks_in(&seat).max().filter(|_| page.count_in(&seat) == places);
+            // A bid that wins an earlier slot may keep this one's campaigns out.
+            let is_unsure = (has_roadblock || seat.has_page_rules() || page.company.has_exclusive)
+                && auction.invitations.iter().any(|earlier| earlier.refusal.is_none());
+            let bar = page.ranks_in(&seat).max().filter(|_| page.count_in(&seat) == places && !is_unsure);
             let matches =
                 root.matcher.matches(root.exchange_group(seat.position as usize), &self.terms, &mut self.filler.search);
             let matches: SmallVec<[_; 16]> =
                 matches.map(|entry| Entry::at(entry as usize - root.campaigns.len(), &root.exchange)).collect();
             for placement in placements(&seat) {
-                let mut invitation = price(&page, observed, &matches, seat.requested, placement);
+                let mut invitation = price(&page, ledger, &matches, seat.requested, placement);
                 let dsp = &root.exchange.dsps[invitation.dsp];
                 let outcome =
                     of_slot.and_then(|()| page.admit_dsp(&seat, &dsp.id)).map_err(Refusal::from).and_then(|()| {
-                        qualify(&page, observed, &matches, bar, &mut invitation)?;
+                        qualify(&page, ledger, &matches, bar, &mut invitation)?;
                         let is_left_out = dsp.is_preload_only && !page.is_preload;
                         if is_left_out {
                             Err(Refusal::new(Reason::NotCached, "it bids only for ads that are preloaded"))
@@ -138,7 +141,7 @@ fn price(page: &Page<'_, '_, '_>, ledger: &Ledger, matches: &[Entry], requested:
 /// `bar` is the rank of the last campaign, if campaigns would fill the slot.
 fn qualify(
     page: &Page<'_, '_, '_>,
-    mut ledger: &Ledger,
+    ledger: &Ledger,
     matches: &[Entry],
     bar: Option<Rank>,
     invitation: &mut Invitation,
@@ -170,8 +173,7 @@ fn qualify(
             let most = if deal.is_fixed_price() { invitation.conversion.worth(deal.price.get()) } else { unbounded };
             let outcome = page.admit_terms(&deal.terms).and(can_win(deal.tier.get(), most));
             let outcome = outcome.and_then(|()| {
-                crate::budget::Funds::hold(&mut ledger, &page.demand_of_deal(deal))
-                    .map_err(|shortfall| shortfall.reason())
+                Trial::of(ledger).could_hold(&page.demand_of_deal(deal)).map_err(|shortfall| shortfall.reason())
             });
             invitation.deals.extend(outcome.is_ok().then_some(at));
             refusal = refusal.or(outcome);

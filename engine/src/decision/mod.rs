@@ -21,6 +21,7 @@ mod turns;
 use rand::Rng;
 use smallvec::SmallVec;
 
+pub(crate) use bids::traits as traits_of_bid;
 pub use explain::{BidOutcome, Explanation, Outcome, SlotExplanation, Standing, Unexplainable, entries, explain};
 pub use funnel::Funnels;
 pub use outcome::{Ad, AdPlace, Decision, Served, SlotOutcome, Winner};
@@ -94,7 +95,7 @@ impl Decider {
         page.first_hold = self.first_hold;
         page.survey(&mut self.filler.search, &mut warnings);
         if let Some(auction) = &auction {
-            page.verdicts = auction.verdicts.clone();
+            page.hear(auction);
         }
         let mut slots = SmallVec::<[_; 2]>::new();
         for at in 0..page.seats.len() {

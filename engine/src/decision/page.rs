@@ -1,7 +1,5 @@
 //! The response as it fills.
 
-use std::cell::OnceCell;
-
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
@@ -10,8 +8,9 @@ use super::company::Company;
 use super::seat::{InForce, Seat};
 use super::turns::Turn;
 use super::{Ad, AdPlace, Billing, Circumstances, Winner};
-use crate::auction::Imp;
+use crate::auction::{Auction, Imp};
 use crate::budget::{ArchivedPacing, Demand, Funds, Limit, Plan, Shortfall};
+use crate::catalog::Tier;
 use crate::exchange::ArchivedDeal;
 use crate::frequency::{Cap, Record};
 use crate::index::Term;
@@ -44,6 +43,10 @@ pub(super) struct Page<'s, 'u, 'r> {
     /// Ads for later are chosen with no regard for caps and pace, and hold nothing.
     pub is_preload: bool,
     pub verdicts: Verdicts,
+    /// The requested slot and the tier of each bid that competes. Only a roadblock looks ahead at them.
+    pub bid_tiers: Vec<(usize, Tier)>,
+    /// The draws of [`Filling::share_draw`] that a roadblock has looked ahead at, by requested slot.
+    pub share_draws: Vec<(usize, i64)>,
     pub user: Option<&'u mut Record>,
     /// See [`Decider::for_epoch`](super::Decider::for_epoch).
     pub first_hold: Second,
@@ -52,7 +55,6 @@ pub(super) struct Page<'s, 'u, 'r> {
     pub funds: &'u mut dyn Funds,
     pub billing: Billing,
     pub now: Moment,
-    pub minute_of_week: OnceCell<u16>,
 }
 
 /// The slot that is being filled.
@@ -75,6 +77,10 @@ pub(super) struct Filling<'s> {
     pub passed_over: Vec<(u32, Refusal<'s>)>,
     /// Why the best campaign that was offered did not serve.
     pub refusal: Option<Reason>,
+}
+
+pub(super) fn draw_share(rng: &mut impl Rng) -> i64 {
+    rng.random_range(0..1_000_000)
 }
 
 /// A creative by its position, and the style that it is shown in.
@@ -102,13 +108,23 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
             is_rearranged: false,
             is_preload,
             verdicts: Verdicts::Unasked,
+            bid_tiers: Vec::new(),
+            share_draws: Vec::new(),
             user: user.filter(|_| !is_preload),
             screened: root.guard.as_ref().map_or(Ok(()), |guard| guard.admit(&request.visitor)),
             first_hold: Second(0),
             funds,
             billing,
             now,
-            minute_of_week: OnceCell::new(),
+        }
+    }
+
+    /// Takes in what the outside checks and the DSPs have answered.
+    pub(super) fn hear(&mut self, auction: &Auction<'_>) {
+        self.verdicts = auction.verdicts.clone();
+        if self.seats.len() > 1 {
+            let bids = auction.candidates.iter().filter(|candidate| candidate.competes());
+            self.bid_tiers.extend(bids.map(|bid| (auction.invitations[bid.invitation].requested, bid.rank.0)));
         }
     }
 
@@ -154,7 +170,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
             closure: seat.settings().and_then(|settings| self.closure(&seat, settings)),
             turns: Vec::new(),
             joining: None,
-            share_draw: None,
+            share_draw: self.share_draws.iter().find(|draw| draw.0 == seat.requested).map(|draw| draw.1),
             shares_taken: SmallVec::new(),
             passed_over: Vec::new(),
             refusal: None,
@@ -191,15 +207,14 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
         of_slot.or(filling.refusal).or(Some(if filling.vacancies == 0 { Reason::NoRoom } else { Reason::NoMatch }))
     }
 
-    fn take_share(&self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> Result<(), Reason> {
+    pub(super) fn take_share(&self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> Result<(), Reason> {
         let share = self.root.campaigns[entry as usize].share.as_ref();
         let Some(share) = share.filter(|_| !self.is_preload) else { return Ok(()) };
         if filling.shares_taken.contains(&entry) {
             return Err(Reason::OutsideShare);
         }
         filling.shares_taken.push(entry);
-        let (share, left) =
-            (i64::from(share.to_native()), filling.share_draw.get_or_insert_with(|| rng.random_range(0..1_000_000)));
+        let (share, left) = (i64::from(share.to_native()), filling.share_draw.get_or_insert_with(|| draw_share(rng)));
         *left -= share;
         let is_inside = *left < 0;
         // The draw goes round again for the slot's next place.
@@ -215,6 +230,10 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
             return Ok(());
         }
         self.funds.hold(&self.demand_of(campaign))
+    }
+
+    pub(super) fn could_fund(&mut self, entry: u32) -> Result<(), Shortfall<'s>> {
+        self.funds.could_hold(&self.demand_of(&self.root.campaigns[entry as usize]))
     }
 
     #[inline]

@@ -3,11 +3,10 @@
 use rand::Rng;
 
 use super::admit::Refusal;
-use super::page::{Filling, Page};
+use super::page::{Filling, Page, draw_share};
 use super::seat::Seat;
 use crate::budget::{Demand, Shortfall};
 use crate::index::Scratch;
-use crate::inventory::ArchivedOrder;
 use crate::reason::Reason;
 use crate::snapshot::layout::{ArchivedRoadblock, groups_of};
 
@@ -69,31 +68,46 @@ impl<'s> Page<'s, '_, '_> {
     }
 
     fn join(&mut self, seat: Seat<'s>, entry: u32, demand: &Demand<'s>, rng: &mut impl Rng) -> Option<()> {
+        if self.share_draws.iter().all(|draw| draw.0 != seat.requested) {
+            self.share_draws.push((seat.requested, draw_share(rng)));
+        }
         let mut filling = self.open(seat);
-        let has_rotation =
-            self.in_force.orders(self.root, &seat).any(|order| matches!(order, ArchivedOrder::Rotation(_)));
-        let is_free = self.has_room(&filling) && !has_rotation && !self.is_owed_to_higher_tier(&filling, entry);
+        let owed = SCRATCH.with_borrow_mut(|scratch| {
+            self.find_turns(&mut filling, scratch, rng);
+            self.places_owed(&mut filling, entry, scratch, rng)
+        });
         filling.joining = Some(entry);
-        (is_free && self.admit(&filling, entry).is_ok()).then_some(())?;
+        (self.has_room(&filling) && owed < filling.vacancies && self.admit(&filling, entry).is_ok()).then_some(())?;
         self.funds.hold(demand).ok().map(|()| self.place(&mut filling, entry, rng))
     }
 
-    fn is_owed_to_higher_tier(&mut self, filling: &Filling<'s>, entry: u32) -> bool {
-        let (root, [running, _]) = (self.root, groups_of(filling.seat.position as usize));
-        let (tier, terms) = (root.campaigns[entry as usize].tier.get(), self.terms);
-        let end = root.campaigns.partition_point(|campaign| campaign.tier.get() < tier) as u32;
-        end > 0
-            && SCRATCH.with_borrow_mut(|scratch| {
-                let mut matches = root.matcher.matches(running, terms, scratch);
-                let higher = std::iter::from_fn(|| matches.next_below(end));
-                let mut able = higher.filter(|&other| self.admit(filling, other).is_ok() && self.has_budget(other));
-                able.nth(filling.vacancies - 1).is_some()
-            })
-    }
-
-    /// It holds nothing, and takes nothing from the pace.
-    pub(super) fn has_budget(&mut self, entry: u32) -> bool {
-        let demand = Demand { plan: None, ..self.demand_of(&self.root.campaigns[entry as usize]) };
-        self.funds.hold(&demand).inspect(|()| self.funds.take_back(&demand)).is_ok()
+    /// How many of the seat's places would go to other steps of its rotations, and to higher tiers.
+    fn places_owed(
+        &mut self,
+        filling: &mut Filling<'s>,
+        entry: u32,
+        scratch: &mut Scratch,
+        rng: &mut impl Rng,
+    ) -> usize {
+        if self.has_turn(filling, entry) {
+            return 0;
+        }
+        let (root, terms, Seat { position, requested, .. }) = (self.root, self.terms, filling.seat);
+        let tier = root.campaigns[entry as usize].tier.get();
+        let end_of_higher = root.campaigns.partition_point(|campaign| campaign.tier.get() < tier) as u32;
+        let steps = Vec::from_iter(filling.turns.iter().filter_map(|&turn| Some((self.group_of(turn)?, u32::MAX))));
+        let mut owed = self.bid_tiers.iter().filter(|bid| bid.0 == requested && bid.1 < tier).count();
+        for (group, end) in steps.into_iter().chain([(groups_of(position as usize)[0], end_of_higher)]) {
+            let mut matches = root.matcher.matches(group, terms, scratch);
+            while let Some(other) = matches.next_below(end).filter(|_| owed < filling.vacancies) {
+                owed += usize::from(
+                    root.is_booked(other, position)
+                        && self.admit(filling, other).is_ok()
+                        && self.take_share(filling, other, rng).is_ok()
+                        && self.could_fund(other).is_ok(),
+                );
+            }
+        }
+        owed
     }
 }

@@ -8,6 +8,8 @@ use crate::index::Scratch;
 use crate::inventory::interaction::ArchivedInteraction;
 use crate::inventory::rule::{ArchivedRule, ArchivedSieve, Sieve};
 use crate::inventory::{ArchivedDirective, ArchivedOrder, ArchivedSlotSettings};
+use crate::prefetch::prefetch;
+use crate::reason::Reason;
 use crate::snapshot::layout::{ArchivedRoot, ArchivedSlot};
 use crate::targeting::{AttributeId, Kind, SDK_VERSION};
 
@@ -24,6 +26,8 @@ pub struct Seat<'s> {
     open_styles: u16,
     /// Whether anything looks at what an ad is like.
     pub(super) is_choosy: bool,
+    /// For preloading: what the rules concern that may come into force while the client has the ads.
+    pub(crate) coming: Sieve,
 }
 
 /// The directives of all seats, those of each in their order.
@@ -84,6 +88,10 @@ impl<'s> Seat<'s> {
         self.slot.settings.as_deref()
     }
 
+    pub(super) fn has_page_rules(&self) -> bool {
+        self.settings().is_some_and(|settings| !settings.unique.is_empty() || !settings.rivalries.is_empty())
+    }
+
     /// Best first.
     pub(super) fn styles(&self) -> impl Iterator<Item = u16> {
         let all = self.settings().into_iter().flat_map(|settings| settings.styles.iter()).enumerate();
@@ -107,20 +115,29 @@ impl<'s> Page<'s, '_, '_> {
         for (requested, wanted) in self.request.slots.iter().enumerate() {
             let Some(position) = resolve::slot(self.root, wanted, warnings) else { continue };
             let (slot, position) = (&self.root.slots[position], position as u32);
-            let mut seat =
-                Seat { slot, position, requested, count: wanted.count, directives: [0; 2], open_styles: 0, is_choosy };
+            let mut seat = Seat {
+                slot,
+                position,
+                requested,
+                count: wanted.count,
+                directives: [0; 2],
+                open_styles: 0,
+                is_choosy,
+                coming: Sieve::default(),
+            };
             if let Some(settings) = seat.settings() {
                 self.furnish(&mut seat, settings, &mut searched, scratch);
                 has_settings = true;
             }
             if self.is_preload {
+                seat.coming = self.coming_rules(&seat, scratch);
                 seat.count = slot.preload().map_or(0, |preload| preload.ads.to_native());
                 (seat.count == 0).then(|| warnings.add(format_args!("slot `{}` has no `preload`", slot.id)));
             }
             self.seats.push(seat);
         }
         if has_settings {
-            self.seats.sort_by_key(|seat| std::cmp::Reverse(seat.settings().map_or(1, |it| it.precedence.to_native())));
+            self.seats.sort_by_key(|seat| std::cmp::Reverse(seat.settings().map_or(0, |it| it.precedence.to_native())));
             self.is_rearranged = !self.seats.is_sorted_by_key(|seat| seat.requested);
         }
     }
@@ -138,8 +155,15 @@ impl<'s> Page<'s, '_, '_> {
             let [start, end] = known.unwrap_or_else(|| {
                 let (start, matches) =
                     (searched.directives.len(), self.root.matcher.matches(inventory.group(group), self.terms, scratch));
+                // All are fetched before any is looked at, and kept without a branch that could not be predicted.
                 let numbers = matches.map(|entry| entry - inventory.first_directive.to_native());
-                searched.directives.extend(numbers.filter(|&number| self.is_in_force(number as usize)));
+                searched.directives.extend(numbers.inspect(|&number| prefetch(&inventory.gists, number as usize)));
+                let (all, mut kept) = (&mut searched.directives[start..], 0);
+                for at in 0..all.len() {
+                    all[kept] = all[at];
+                    kept += usize::from(self.is_in_force(all[at] as usize));
+                }
+                searched.directives.truncate(start + kept);
                 searched.groups.push((group, [start, searched.directives.len()]));
                 [start, searched.directives.len()]
             });
@@ -154,17 +178,29 @@ impl<'s> Page<'s, '_, '_> {
             let least = self.snapshot.style(style.to_native()).min_sdk;
             seat.open_styles |= u16::from(least == 0 || version().is_some_and(|version| version.0 >= least)) << at;
         }
-        seat.is_choosy |= self.in_force.0.len() > first
-            || !settings.styles.is_empty()
-            || !settings.unique.is_empty()
-            || !settings.rivalries.is_empty();
+        seat.is_choosy |= self.in_force.0.len() > first || !settings.styles.is_empty() || seat.has_page_rules();
+    }
+
+    #[cold]
+    fn coming_rules(&self, seat: &Seat<'s>, scratch: &mut Scratch) -> Sieve {
+        let (inventory, mut sieve) = (&self.root.inventory, Sieve::default());
+        let end = self.now.second.plus(seat.slot.preload().map_or(0, |preload| preload.lifetime_seconds.into()));
+        for group in seat.settings().iter().flat_map(|settings| settings.groups.iter()) {
+            for entry in self.root.matcher.matches(inventory.group(*group), self.terms, scratch) {
+                let gist = &inventory.gists[(entry - inventory.first_directive.to_native()) as usize];
+                let schedule = &inventory.schedules[gist.schedule.to_native() as usize];
+                let is_off = matches!(self.admit_schedule(schedule), Err(Reason::NotStarted | Reason::OutsideDaypart));
+                (is_off && schedule.start.get() < end).then(|| gist.concerns.add_to(&mut sieve));
+            }
+        }
+        sieve
     }
 
     #[inline]
     fn is_in_force(&self, number: usize) -> bool {
         let (inventory, gist) = (&self.root.inventory, &self.root.inventory.gists[number]);
         let suits_lists = |it: &ArchivedDirective| self.request.visitor.is_unsure_of(&it.lists) == it.is_for_unknown;
-        self.admit_schedule(&inventory.schedules[gist.schedule.to_native() as usize]).is_ok()
-            && (!gist.has_lists || suits_lists(&inventory.directives[number]))
+        inventory.schedules[gist.schedule.to_native() as usize].is_open(self.now)
+            & (!gist.has_lists || suits_lists(&inventory.directives[number]))
     }
 }

@@ -77,7 +77,8 @@ impl<'s> Page<'s, '_, '_> {
                 kinds: 0,
             };
             match rule.verdict(&traits, None) {
-                _ if rule.allow.picks_bids => break,
+                _ if rule.allow.picks_bids && rule.block.is_empty() => break,
+                _ if rule.allow.picks_bids => {}
                 Some(true) => break,
                 Some(false) => return Err(Refusal::by(Reason::TrafficRule, &rule.id)),
                 None => {}

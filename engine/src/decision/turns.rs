@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::admit::{Cause, Refusal};
 use super::page::{Filling, Page};
+use crate::budget::{Demand, Shortfall};
 use crate::frequency::Cap;
 use crate::index::Scratch;
 use crate::inventory::ArchivedOrder;
@@ -59,31 +60,51 @@ impl<'s> Page<'s, '_, '_> {
                 self.user.as_ref().is_some_and(|user| rotation.steps[usize::from(*step)].is_over(user, now, calendar))
             };
             let (mut over, open): (SmallVec<[_; 32]>, SmallVec<[_; 32]>) = steps.into_iter().partition(is_over);
-            let has_ended = !over.is_empty();
+            let (has_begun, mut goes_on_elsewhere) = (!over.is_empty(), false);
+            let turn = |step, restarts| Turn { rotation: number, step: Some(step), restarts };
+            if open.into_iter().any(|step| self.take_turn(filling, turn(step, false), scratch, &mut goes_on_elsewhere))
+            {
+                continue;
+            }
             match rotation.ending {
+                _ if goes_on_elsewhere => over.clear(),
                 ArchivedEnding::Loop => {}
                 ArchivedEnding::Stay => over.sort_unstable_by_key(|&step| std::cmp::Reverse(step)),
                 ArchivedEnding::Stop | ArchivedEnding::FallBack => over.clear(),
             }
             let restarts = matches!(rotation.ending, ArchivedEnding::Loop);
-            let turn = |restarts| move |step| Turn { rotation: number, step: Some(step), restarts };
-            let mut turns = open.into_iter().map(turn(false)).chain(over.into_iter().map(turn(restarts)));
-            if !turns.any(|turn| self.take_turn(filling, turn, scratch)) {
+            if !over.into_iter().any(|step| self.take_turn(filling, turn(step, restarts), scratch, &mut false)) {
                 filling.turns.push(Turn { rotation: number, step: None, restarts: false });
-                let stops = has_ended && matches!(rotation.ending, ArchivedEnding::Stop);
+                let stops = has_begun && !goes_on_elsewhere && matches!(rotation.ending, ArchivedEnding::Stop);
                 filling.closure = filling.closure.or(stops.then(|| Refusal::by(Reason::RotationEnded, &rotation.id)));
             }
         }
     }
 
-    /// Adds the turn, unless its step has nothing for this user.
-    fn take_turn(&mut self, filling: &mut Filling<'s>, turn: Turn, scratch: &mut Scratch) -> bool {
+    /// Adds the turn, unless its step has nothing for this user here. It may have in another of the rotation's slots.
+    fn take_turn(
+        &mut self,
+        filling: &mut Filling<'s>,
+        turn: Turn,
+        scratch: &mut Scratch,
+        is_elsewhere: &mut bool,
+    ) -> bool {
         filling.turns.push(turn);
         let mut matches = self.group_of(turn).map(|group| self.root.matcher.matches(group, self.terms, scratch));
         let has_ad = matches.iter_mut().flatten().any(|entry| {
-            self.root.is_booked(entry, filling.seat.position)
-                && self.admit(filling, entry).err().is_none_or(Refusal::will_pass)
-                && self.has_budget(entry)
+            let (campaign, is_here) =
+                (&self.root.campaigns[entry as usize], self.root.is_booked(entry, filling.seat.position));
+            let outcome = match is_here {
+                true => self.admit(filling, entry),
+                false => {
+                    self.admit_schedule(&campaign.schedule).map_err(Refusal::from).and(self.admit_caps(campaign.caps()))
+                }
+            };
+            let is_spent = |shortfall| matches!(shortfall, Shortfall::Reached(limit) if !limit.meter().is_daily());
+            let will_serve = outcome.err().is_none_or(Refusal::will_pass)
+                && !self.funds.could_hold(&Demand { plan: None, ..self.demand_of(campaign) }).is_err_and(is_spent);
+            *is_elsewhere |= will_serve && !is_here;
+            will_serve && is_here
         });
         filling.turns.pop_if(|_| !has_ad);
         has_ad

@@ -87,6 +87,8 @@ pub(crate) enum Order {
 #[derive(Clone, Debug, Default, PartialEq, Archive, Serialize)]
 pub struct SlotSettings {
     pub(crate) paused: bool,
+    /// Whether its ads may have a style, an interaction, a cache key or a reward.
+    pub is_dressed: bool,
     /// Higher ones are filled first.
     pub(crate) precedence: i32,
     /// Best first.

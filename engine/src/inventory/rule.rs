@@ -7,7 +7,7 @@ use crate::marks::{Mark, Traits};
 #[derive(Clone, Debug, Archive, Serialize)]
 pub(crate) struct Rule {
     pub id: String,
-    /// It goes before `block`, and both go before any rule of lower priority.
+    /// Beside `block` it makes exceptions to that. Alone, it overrides every rule of lower priority.
     pub allow: Selector,
     pub block: Selector,
 }
@@ -46,6 +46,10 @@ impl Sieve {
         Sieve(Sieve::of(traits.kinds, traits.marks) | Sieve::STYLE)
     }
 
+    pub(crate) fn meets(self, other: Sieve) -> bool {
+        self.0 & other.0 != 0
+    }
+
     pub(crate) fn of_rule(rule: &Rule) -> Sieve {
         let bits = |selector: &Selector| match selector {
             Selector { is_all: true, .. } => u64::MAX,
@@ -53,11 +57,15 @@ impl Sieve {
                 Sieve::of(*kinds, marks) | if styles.is_empty() { 0 } else { Sieve::STYLE }
             }
         };
-        Sieve(bits(&rule.allow) | bits(&rule.block))
+        Sieve(bits(if rule.block.is_empty() { &rule.allow } else { &rule.block }))
     }
 }
 
 impl ArchivedSieve {
+    pub(crate) fn add_to(&self, other: &mut Sieve) {
+        other.0 |= self.0.to_native();
+    }
+
     #[inline]
     pub(crate) fn meets(&self, other: Sieve) -> bool {
         self.0 & other.0 != 0
@@ -88,6 +96,9 @@ impl ArchivedRule {
     /// Whether it allows the ad, if it says anything of it.
     #[inline]
     pub(crate) fn verdict(&self, traits: &Traits<'_>, style: Option<u16>) -> Option<bool> {
-        if self.allow.covers(traits, style) { Some(true) } else { self.block.covers(traits, style).then_some(false) }
+        match self.allow.covers(traits, style) {
+            true => self.block.is_empty().then_some(true),
+            false => self.block.covers(traits, style).then_some(false),
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::catalog::{Campaign, Creative, Price, Tier};
 use crate::creative::{Action, Content, DISCLOSED, Trackers};
 use crate::event::{EventKind, PackedLabels};
 use crate::frequency::Cap;
-use crate::marks::{self, Facet, Kind};
+use crate::marks::Facet;
 use crate::money::Money;
 
 /// Lower is better. A fallback comes last. A share goes before its equals, or they would take half of it.
@@ -28,8 +28,6 @@ pub(super) fn lay_out(ranked: &[&Campaign<'_>]) -> Vec<layout::Campaign> {
 
 fn campaign(campaign: &Campaign<'_>, end_of_ties: u32) -> layout::Campaign {
     let [live, drafts] = [true, false].map(|is| campaign.creatives.iter().filter(move |it| (it.weight > 0) == is));
-    let [category, parent] = marks::of_category(campaign.category.unwrap_or_default());
-    let (advertiser, product) = (Facet::Advertiser.mark(campaign.advertiser), campaign.product.unwrap_or_default());
     layout::Campaign {
         effective_cpm: campaign.price.effective_cpm(),
         schedule: campaign.schedule.clone(),
@@ -50,7 +48,7 @@ fn campaign(campaign: &Campaign<'_>, end_of_ties: u32) -> layout::Campaign {
         window_seconds: campaign.window_seconds,
         id: campaign.id.into(),
         creatives: live.chain(drafts).map(|each| creative(campaign, each)).collect(),
-        marks: [advertiser, Facet::Product.mark(product), category, parent, Facet::Ad.mark(campaign.id)],
+        marks: campaign.marks(),
     }
 }
 
@@ -80,19 +78,12 @@ fn creative(campaign: &Campaign<'_>, creative: &Creative<'_>) -> layout::Creativ
     let rendered = Rendered { campaign: campaign.id, creative: creative.id, content, trackers };
     let mut rendered = serde_json::to_string(&rendered).expect("strings always serialise");
     rendered.pop();
-    let actions = || content.rich.iter().flat_map(|rich| &rich.actions);
-    let kinds = Kind::bits([
-        (Kind::Html, content.rich.as_ref().is_some_and(|rich| !rich.markup.is_empty())),
-        (Kind::Video, content.video.is_some()),
-        (Kind::Download, actions().any(|action| matches!(action, Action::Download { .. }))),
-        (Kind::DeepLink, actions().any(|action| matches!(action, Action::DeepLink { .. }))),
-        (Kind::MiniProgram, actions().any(|action| matches!(action, Action::MiniProgram { .. }))),
-        (Kind::House, campaign.tier == Tier::House),
-    ]);
     layout::Creative {
         weight: creative.weight,
-        kinds,
-        discloses_app: actions().all(|it| !matches!(it, Action::Download { app, .. } if app.len() < DISCLOSED.len())),
+        kinds: campaign.kinds_of(creative),
+        discloses_app: creative
+            .actions()
+            .all(|it| !matches!(it, Action::Download { app, .. } if app.len() < DISCLOSED.len())),
         variant: creative.variant.clone(),
         rendered,
         labels: PackedLabels::of_creative(campaign.id, campaign.advertiser, creative.id),

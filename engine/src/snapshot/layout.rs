@@ -92,7 +92,6 @@ pub struct Campaign {
     pub window_seconds: [u32; 2],
     pub id: String,
     pub creatives: Vec<Creative>,
-    /// Of its advertiser, its product, its category, that one's parent, and itself.
     pub(super) marks: [Mark; 5],
 }
 

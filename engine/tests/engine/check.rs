@@ -206,3 +206,29 @@ fn json_and_yaml_compile_to_the_same_bytes() {
     assert_eq!(bytes(json, Format::Json), bytes(yaml, Format::Yaml));
     assert_eq!(bytes(json, Format::Json), bytes(json, Format::Yaml));
 }
+
+#[test]
+fn what_cannot_work_on_a_page_is_named() {
+    let html = |html: &str| format!("creatives: {{id: c, landing_url: 'https://x.example/', html: '{html}'}}");
+    let later = "slots: [{id: a}, {id: b, priority: 1}]";
+    for (top, keys, expected) in [
+        ("", html(r#"<img src="https://cdn.example${ATTRIBUTE.os}/a">"#), "cannot be in a URL's host"),
+        ("", html("<script>var age = ${ATTRIBUTE.age};</script>"), "would be run as code; put it in quotes"),
+        ("", html("<a href=${CLICK_ULR}>"), "`${CLICK_ULR}` is no macro of ours"),
+        ("", format!("price: {{cpc: 1}}, {}", html("<a href=x>")), "may go unbilled"),
+        ("", "roadblock: all, caps: {min_gap: 1h}".into(), "each page is 2 impressions"),
+        ("", "companions: {required: true}".into(), "`companions` has no `slots`"),
+        (later, "slots: a, companions: b".into(), "in slot `b`: that may be filled before its own"),
+        ("rules: {id: r, block: {categories: gmaes}}", "category: games".into(), "did you mean `games`?"),
+        ("rules: {id: r, block: {campaigns: x}, allow: {campaigns: x}}", String::new(), "names the same"),
+        (
+            "rules: [{id: r, block: {advertisers: acme}}, {id: s, allow: {campaigns: x}}]",
+            String::new(),
+            "allows what rule `r` blocks",
+        ),
+    ] {
+        assert_one_fault(&catalog(top, &[("x", &keys)]), Format::Yaml, expected);
+    }
+    let apart = "rules: [{id: r, block: {advertisers: b.example, kinds: house}}, {id: s, allow: {campaigns: x}}]";
+    assert_eq!(faults(&catalog(apart, &[("x", "")]), Format::Yaml), [""; 0]);
+}

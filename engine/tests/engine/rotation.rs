@@ -89,3 +89,29 @@ fn a_step_that_cannot_serve_is_passed_over_and_one_that_is_capped_for_today_is_w
     world.has_device_id = false;
     assert_eq!(world.show("a os=ios"), "x");
 }
+
+#[test]
+fn a_rotation_is_only_where_its_steps_are_and_ends_only_when_they_all_have() {
+    let top = "slots: [{id: a}, {id: b}, {id: c}]\nrotations: [{id: r, clicks: 1, ending: stop, steps: [{campaign: x}, {campaign: y}, {campaign: z}]}]";
+    let campaigns = [("x", "slots: a"), ("y", "slots: b"), ("z", "slots: b"), ("o", "slots: [a, b, c]")];
+    for (ending, expected) in [("stop", "xyoz--o"), ("loop", "xyozxyo")] {
+        let mut world = World::new(&top.replace("stop", ending), &campaigns);
+        let shown = ["a", "b", "a", "b", "a", "b", "c"].map(|slot| {
+            let Some(ad) = world.serve(slot).pop() else { return "-".into() };
+            [EventKind::Impression, EventKind::Click].into_iter().for_each(|kind| _ = world.fire(&ad, kind));
+            ad.campaign
+        });
+        assert_eq!(shown.concat(), expected);
+    }
+}
+
+#[test]
+fn a_step_waits_for_tomorrows_budget_and_may_be_a_roadblock() {
+    let rotation = "rotations: [{id: r, days: 2, steps: [{campaign: x}, {campaign: y}]}]";
+    let keys = "roadblock: all, price: {cpm: 1000}, budget: {daily: 2}, pacing: asap";
+    let mut world = World::new(rotation, &[("x", keys), ("y", ""), ("o", "")]);
+    for expected in [["x x", "o"], ["x x", "o"], ["y o", "y o"]] {
+        assert_eq!([(); 2].map(|()| world.show("a b")), expected);
+        world.now = world.now.plus(DAY);
+    }
+}

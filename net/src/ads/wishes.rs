@@ -25,10 +25,9 @@ pub(super) fn member<'a>(json: &mut JsonReader<'a>, key: &str, request: &mut AdR
         _ => {
             const SHAPE: &str = "`reward` may have a `user_id` and `custom_data`, each of up to 512 bytes";
             object(json, SHAPE, |json, key| {
-                let at = ["user_id", "custom_data"]
-                    .iter()
-                    .position(|known| *known == key)
-                    .ok_or(BadRequest::Shape(SHAPE))?;
+                let Some(at) = ["user_id", "custom_data"].iter().position(|known| *known == key) else {
+                    return Ok(json.skip()?);
+                };
                 let text =
                     Some(string_or_number(json, SHAPE)?.unwrap_or_default()).filter(|it| it.len() <= MAX_REWARD_BYTES);
                 text.map(|text| request.wishes.get_or_insert_default().reward[at] = text)

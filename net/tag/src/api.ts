@@ -21,6 +21,7 @@ export interface Ad {
 export interface AdResponse {
   slots: { ads: Ad[] }[];
   warnings?: string[];
+  test?: boolean;
 }
 
 export type Privacy = Record<string, unknown>;

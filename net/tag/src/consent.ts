@@ -30,15 +30,18 @@ const STORAGE = 1;
 
 export interface Consent {
   privacy: Privacy;
-  mayStore: boolean;
+  /** `undefined` while that is not known. What is stored is then neither used nor erased. */
+  mayStore: boolean | undefined;
 }
 
-/** A platform that stays silent counts as a refusal. One that is asking the user is waited for. */
+const SILENCE: TcData = { gdprApplies: true };
+
+/** A platform that stays silent gives no consent. One that is asking the user is waited for. */
 function tcf(): Promise<TcData | undefined> {
   const ask = window.__tcfapi;
   if (!ask) return Promise.resolve(undefined);
   return new Promise((resolve) => {
-    const timer = setTimeout(() => resolve({ gdprApplies: true }), PATIENCE_MS);
+    const timer = setTimeout(() => resolve(SILENCE), PATIENCE_MS);
     ask("addEventListener", 2, (data) => {
       if (!data) return;
       clearTimeout(timer);
@@ -59,5 +62,5 @@ export async function consent(given: Privacy = {}): Promise<Consent> {
     ["limit_ad_tracking", "minor", "coppa", "gpc"].some(isSet) ||
     ("personalised" in privacy && !isSet("personalised"));
   const isGranted = !isSet("gdpr") || (european ? european.purpose?.consents?.[STORAGE] : isSet("personalised"));
-  return { privacy, mayStore: !refuses && isGranted === true };
+  return { privacy, mayStore: !refuses && (european === SILENCE ? undefined : isGranted === true) };
 }

@@ -22,7 +22,7 @@ function settle(slot: HTMLElement, state: "filled" | "empty" | "failed"): void {
 async function ask(slots: HTMLElement[]): Promise<AdResponse> {
   const config = window.adshardConfig ?? {};
   const { privacy, mayStore } = await consent(config.privacy);
-  const storage = open(mayStore);
+  const storage = open(config.test && !mayStore ? undefined : mayStore);
   queue.use(storage);
   const request = {
     device: { id: config.deviceId ?? deviceId(storage), width: innerWidth, height: innerHeight },
@@ -31,7 +31,7 @@ async function ask(slots: HTMLElement[]): Promise<AdResponse> {
     site: config.site,
     test: config.test,
     preview: new URLSearchParams(location.search).get("adshard_preview") ?? undefined,
-    slots: slots.map(({ dataset }) => ({ id: dataset.adshardSlot, count: dataset.adshardCount })),
+    slots: slots.map(({ dataset }) => ({ id: dataset.adshardSlot, count: Number(dataset.adshardCount) >>> 0 || undefined })),
   };
   // As plain text, which needs no preflight.
   const reply = await fetch(endpoint, { method: "POST", body: JSON.stringify(request), credentials: "omit" });
@@ -55,7 +55,9 @@ async function fill(slots: HTMLElement[]): Promise<void> {
     if (!list || shown.get(slot) !== list) return;
     if (!ads) return settle(slot, "failed");
     list.splice(0).forEach((remove) => remove());
-    list.push(...ads.map((ad) => show(ad, slot, queue, { ...texts, ...window.adshardConfig?.texts })));
+    // Others would count a test as real.
+    const own = response?.test ? ads.map((ad) => ({ ...ad, trackers: {} })) : ads;
+    list.push(...own.map((ad) => show(ad, slot, queue, { ...texts, ...window.adshardConfig?.texts })));
     settle(slot, ads.length > 0 ? "filled" : "empty");
   });
 }

@@ -12,7 +12,7 @@ const BUTTON = "font:inherit;color:inherit;background:none;border:0;padding:0 4p
 /** Returns what takes it off again. */
 export function show(ad: Ad, slot: HTMLElement, queue: Queue, texts: Texts): () => void {
   const label = ad.interaction?.label ?? texts.label;
-  const [box, bar, inner] = [element("div", { className: "adshard-ad" }), element("div", {}, BAR), frame(ad, slot, label)];
+  const [box, bar, inner] = [element("div", { className: "adshard-ad" }, "overflow:hidden"), element("div", {}, BAR), frame(ad, slot, label)];
   // These may be lost, and are not sent again.
   const tell = (event: string, values: Record<string, unknown> = {}): void => {
     const ours = ["impression", "click"].includes(event) ? [] : [ad.impression_url.replace("/v1/impression/", `/v1/${event}/`)];
@@ -21,10 +21,24 @@ export function show(ad: Ad, slot: HTMLElement, queue: Queue, texts: Texts): () 
       fetch(url, { mode: "no-cors", keepalive: true, credentials: "include" }).catch(() => undefined);
     }
   };
-  const onMessage = ({ source, data }: MessageEvent<Record<string, unknown>>): void => {
-    if (source === inner.contentWindow && !hasMarkup(ad)) tell("click", data);
-  };
   let stopWatching: (() => void) | undefined;
+  const onMessage = ({ source, data }: MessageEvent<Record<string, unknown> | null>): void => {
+    if (source !== inner.contentWindow) return;
+    if (data?.event === "render" && !stopWatching) {
+      tell("render");
+      stopWatching = whenSeen(inner, () => {
+        queue.add(ad.impression_url);
+        tell("impression");
+        tell("viewable");
+      });
+    } else if (data?.event === "click" && navigator.userActivation?.hasBeenActive !== false) {
+      tell("click", data);
+      // Its link passes us by.
+      if (hasMarkup(ad) && !ad.content.markup?.includes(ad.click_url.slice(-32))) {
+        fetch(ad.click_url, { redirect: "manual", keepalive: true, credentials: "omit" }).catch(() => undefined);
+      }
+    }
+  };
   const remove = (): void => {
     stopWatching?.();
     removeEventListener("message", onMessage);
@@ -54,15 +68,6 @@ export function show(ad: Ad, slot: HTMLElement, queue: Queue, texts: Texts): () 
     });
     setTimeout(() => bar.append(close), ad.interaction.close_after * 1000);
   }
-  const onLoad = (): void => {
-    tell("render");
-    stopWatching = whenSeen(inner, () => {
-      queue.add(ad.impression_url);
-      tell("impression");
-      tell("viewable");
-    });
-  };
-  inner.addEventListener("load", onLoad, { once: true });
   addEventListener("message", onMessage);
   box.append(bar, inner);
   slot.append(box);

@@ -2,10 +2,10 @@
 
 const DEVICE = "adshard.device";
 
-export function open(mayStore: boolean): Storage | undefined {
+export function open(mayStore: boolean | undefined): Storage | undefined {
   try {
     if (mayStore) return localStorage;
-    localStorage.removeItem(DEVICE);
+    if (mayStore === false) localStorage.removeItem(DEVICE);
   } catch {
     // Reading the property throws where storage is blocked.
   }

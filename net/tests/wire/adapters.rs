@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use adshard_engine::auction::Auction;
-use adshard_engine::budget::Ledger;
+use adshard_engine::budget::{Ledger, Trial};
 use adshard_engine::catalog::{self, Format};
 use adshard_engine::decision::{BidOutcome, Billing, Circumstances, Decider, Standing};
 use adshard_engine::request::{AdRequest, address};
@@ -54,8 +54,12 @@ fn run(folder: &Path) -> Value {
     });
     let all = Vec::from_iter(0..invitations.len());
     openrtb::enter_bids(&mut auction, &snapshot, request, "a1", &all, &reply);
-    let circumstances =
-        Circumstances { user: None, funds: &mut &ledger, billing: Billing::Open, now: snapshot.calendar().moment(NOW) };
+    let circumstances = Circumstances {
+        user: None,
+        funds: &mut Trial::of(&ledger),
+        billing: Billing::Open,
+        now: snapshot.calendar().moment(NOW),
+    };
     decider.decide(resolved, circumstances, Some(&mut auction), &mut rand::rng());
     let headers = Map::from_iter(sent.headers().map(|(name, value)| (name.into(), value.into())));
     let json = if dsp.wire.is_protobuf {

@@ -153,7 +153,7 @@ impl Exchange {
     /// Returns when every call has its reply, or has had its time.
     async fn solicit(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> Solicited {
         let (mut solicited, replies) = self.call(live, lines, asking);
-        let (bids, mut questions) = (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking));
+        let (bids, mut questions) = (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking, now()));
         if !questions.is_empty() {
             let (root, checkers) = (live.snapshot.root(), self.checkers.borrow().clone());
             let asked = questions.iter_mut().map(|(wait, it)| checkers[it.check].ask(root, asking.request, it, *wait));

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::net::IpAddr;
 
 use adshard_engine::auction::Auction;
-use adshard_engine::budget::Funds;
+use adshard_engine::budget::{Funds, Trial};
 use adshard_engine::decision::{Circumstances, Decision, Served};
 use adshard_engine::device::{DeviceId, User, UserKey};
 use adshard_engine::enrich::Sources;
@@ -153,7 +153,7 @@ impl State {
             self.counts.users.load(user, now, &mut self.record);
             self.counters.user_state_full += u64::from(!self.record.has_room());
         }
-        let funds: &mut dyn Funds = if is_real { &mut self.wallet } else { &mut &*self.ledger };
+        let funds: &mut dyn Funds = if is_real { &mut self.wallet } else { &mut Trial::of(&self.ledger) };
         let circumstances =
             Circumstances { user: capped.and(Some(&mut self.record)), funds, billing: self.batches.billing(), now: at };
         let decision = self.decider.decide(resolved, circumstances, auction.as_deref_mut(), &mut self.rng);

@@ -37,7 +37,8 @@ impl Settled<'_> {
     /// Whether an ad of the seat has anything but its content and its two URLs.
     #[inline]
     pub(super) fn needs_dress(&self, seat: &Seat<'_>) -> bool {
-        seat.slot.settings.is_some() || self.root.inventory.feedback_seconds.is_some()
+        seat.slot.settings.as_ref().is_some_and(|settings| settings.is_dressed)
+            || self.root.inventory.feedback_seconds.is_some()
     }
 }
 
@@ -57,7 +58,7 @@ impl State {
         seat: &Seat<'_>,
         out: &mut Vec<u8>,
     ) {
-        let shelving = asking.request.wishes().is_preload.then(|| ad.shelving(settled.at.second)).flatten();
+        let shelving = asking.request.wishes().is_preload.then(|| ad.shelving(seat, settled.at.second)).flatten();
         let ticket = settled.ticket(nth, shelving.as_ref());
         if ad.creative.holes().is_empty() && shelving.is_none() {
             out.extend_from_slice(ad.creative.rendered.as_bytes());

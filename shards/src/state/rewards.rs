@@ -13,11 +13,11 @@ impl State {
     pub(super) fn reward(&mut self, claims: &Claims<'_>, now: Second) -> Answer {
         let &Claims { ad, expires, held_until, labels, redirect: notice, .. } = claims;
         match expires {
-            Claims::OF_A_TEST => return Answer::Now(Reply::NoContent),
-            _ if now >= expires => return Answer::Now(Reply::error(StatusCode::GONE, "this reward URL has expired")),
             _ if now < held_until => {
                 return Answer::Now(Reply::error(StatusCode::TOO_EARLY, "the ad cannot have been watched yet"));
             }
+            Claims::OF_A_TEST => return Answer::Now(Reply::NoContent),
+            _ if now >= expires => return Answer::Now(Reply::error(StatusCode::GONE, "this reward URL has expired")),
             _ if self.batches.billing() == Billing::Stopped => {
                 return Answer::Now(Answer::settled(Reply::NoContent, false));
             }

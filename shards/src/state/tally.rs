@@ -1,6 +1,6 @@
 //! Counts what no one waits for, so that the journal gets one entry for many requests, ads or beacons.
 
-use adshard_engine::auction::{Auction, Candidate};
+use adshard_engine::auction::{Auction, Candidate, Invitation};
 use adshard_engine::decision::{AdPlace, Decision, Served};
 use adshard_engine::event::{CohortId, Cohorts, Entry, Metric, PackedLabels};
 use adshard_engine::reason::Reason;
@@ -85,7 +85,10 @@ impl Tally {
     pub(super) fn count_bidding(&mut self, root: &ArchivedRoot, auction: &Auction<'_>) {
         let (all, buffer) = (&mut self.by_labels, &mut self.labels);
         let names = |candidate: &Candidate<'_>| auction.invitations[candidate.invitation].names(root, candidate.deal);
-        for (at, invitation) in auction.invitations.iter().enumerate() {
+        // A stored bid was counted when it was made.
+        let is_new = |candidate: &&Candidate<'_>| candidate.bid.shelved().is_none();
+        let is_stored = |invitation: &Invitation| !invitation.was_asked && invitation.refusal.is_none();
+        for (at, invitation) in auction.invitations.iter().enumerate().filter(|(_, it)| !is_stored(it)) {
             let outcome =
                 invitation.refusal.as_ref().map_or(Metric::Answered, |refusal| Metric::Silent(refusal.reason));
             let metrics = invitation.was_asked.then_some(Metric::Asked).into_iter().chain([outcome]);
@@ -106,7 +109,7 @@ impl Tally {
                 );
             }
         }
-        for candidate in &auction.candidates {
+        for candidate in auction.candidates.iter().filter(is_new) {
             let lost = candidate.refusal.as_ref().map(|refusal| Metric::Lost(refusal.reason));
             add(
                 all,

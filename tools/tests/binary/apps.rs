@@ -57,6 +57,9 @@ fn a_preloaded_bid_competes_again_without_a_call_and_is_billed_once() {
     assert_eq!((&*names(&market.page(&both)), market.bidder.heard("a").len()), ("own", 1));
     market.expect_report("slot", "impressions,spend", json!([["top", 1, "0.007"]]));
     assert_eq!(market.bidder.notices("bill", 1), ["p=7"]);
+    market.expect_report("dsp", "bid_requests,bids", json!([["a", 1, 1]]));
+    let of_test = market.first_ad(&with("top", json!({"preload": true, "test": true})));
+    assert_eq!(names(&market.page(&among("ann", &[&of_test]))), "");
 }
 
 #[test]
@@ -106,4 +109,16 @@ fn a_reward_is_granted_once_by_a_signed_callback_that_outlasts_a_crash() {
     let values = "&slot=top&item=coins&amount=5&user_id=u+1%26amount%3D9&custom_data=%24%7BAUCTION_PRICE%7D&served_at=";
     assert!(signed.starts_with("app=1&transaction_id=") && signed.contains(values), "{signed}");
     market.expect_report("campaign", "impressions,beacons", json!([["spot", 1, {"reward": 1}]]));
+}
+
+#[test]
+fn an_ad_that_a_rule_will_block_is_not_for_showing_offline() {
+    let more =
+        "slots: [{id: top, preload: {lifetime: 300d}}]\nrules: {id: soon, start: SOON, block: {campaigns: game}}";
+    let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(5);
+    let market = Market::direct(
+        &[("game", "price: {cpm: 2}"), ("tea", "price: {cpm: 1}")],
+        &more.replace("SOON", &soon.strftime("%F %R").to_string()),
+    );
+    assert_eq!(Vec::from_iter(preload(&market).iter().map(|ad| ad["impression_url"].is_string())), [false, true]);
 }

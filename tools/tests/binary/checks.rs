@@ -18,9 +18,15 @@ fn open([x, y]: [&str; 2], script: Value) -> Market {
         ("of_x", "checks: x, price: {cpm: 3}"),
         ("of_y", "checks: y, price: {cpm: 2}"),
         ("plain", "price: {cpm: 1}"),
+        ("later", "checks: x, start: 2099-01-01, price: {cpm: 1}"),
         ("unmatched", "checks: x, targeting: os = tv, price: {cpm: 1}"),
     ];
-    Market::open(&[], &campaigns, &format!("checks:{}{}", check("x", x), check("y", y)), script)
+    Market::open(
+        &[],
+        &campaigns,
+        &format!("rules: {{id: off, targeting: os = off, block: all}}\nchecks:{}{}", check("x", x), check("y", y)),
+        script,
+    )
 }
 
 fn counts(market: &Market, check: &str) -> [u64; 3] {
@@ -56,7 +62,7 @@ fn an_answer_is_kept_for_its_own_question_only_and_never_with_a_cache_of_zero() 
     let yes = json!({"body": {"eligible": true}});
     let market =
         open(["on_failure: closed, attributes: os", "on_failure: closed, cache: 0"], json!({"x": yes, "y": yes}));
-    assert_eq!(market.fills("top*3"), "both of_x of_y");
+    assert_eq!(["top os=off", "top*3"].map(|words| market.fills(words)), ["", "both of_x of_y"]);
     ["x", "y"].iter().for_each(|check| market.bidder.set(check, json!({"body": {"eligible": []}})));
     assert_eq!(
         ["top*3", "top*3 @bob", "top*3 os=ios"].map(|words| market.fills(words)),

@@ -61,6 +61,10 @@ fn a_value_is_escaped_for_where_it_lands() {
         json!([ad["trackers"], ad["content"]["fields"]]),
         json!([{"impression": ["https://t.example/top?u=a%26b"]}, {"button": "<b>Buy"}])
     );
+    for (value, expected) in [("..", ""), ("__TIME__", "%5F%5FTIME%5F%5F")] {
+        let ad = market.first_ad(&request(&format!("top os={value}")));
+        assert_eq!(ad["content"]["landing_url"], format!("https://shop.example/?os={expected}"));
+    }
     let refusing = market.first_ad(&with("top", json!({"privacy": {"limit_ad_tracking": true}})));
     assert_eq!(refusing["trackers"]["impression"][0], "https://t.example/top?u=");
 }
@@ -126,4 +130,13 @@ fn each_dsps_client_macros_are_rewritten_to_one_set() {
             );
         }
     }
+}
+
+#[test]
+fn a_click_that_a_tag_sends_on_has_its_id_for_conversions() {
+    let keys = creative(1, "html: '<a href=\"${CLICK_URL}https://vendor.example/\">'");
+    let market = Market::direct(&[("tag", &keys)], "advertisers: [{id: acme, conversions: true}]");
+    let reply = market.call(&market.first_ad(&request("top")), "click", "&to=https://vendor.example/c?a=1");
+    let id = reply.header("location").unwrap().strip_prefix("https://vendor.example/c?a=1&adshard_click=");
+    assert!(id.is_some_and(|id| id.len() > 20), "{reply:?}");
 }

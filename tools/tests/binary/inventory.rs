@@ -103,3 +103,20 @@ slots: [{id: top, app: app, max_ads: 2, interaction: {close_after: 0}}]";
     );
     assert!(market.why(strict, "silent").starts_with("undisclosed"));
 }
+
+#[test]
+fn an_upstream_caller_gets_an_ad_only_in_a_format_that_has_a_style_and_in_its_own_size() {
+    let styles = "styles: [{id: b, format: banner}, {id: v, format: video, max_duration: 15s}, {id: n, format: native}]
+slots: [{id: top, styles: [b, v, n]}]";
+    let long = creative(2, "title: Long, video: {url: 'https://cdn.example/v', duration: 60s, size: 640x360}");
+    let market = Market::direct(
+        &[("long", &long), ("tag", &creative(1, "html: '<p>__TIME_MS__ __DOWN_X__', size: 300x250"))],
+        styles,
+    );
+    assert_eq!(market.first_ad(&request("top"))["style"], "n");
+    assert!(!market.server.connect().get("/vast?slot=top").body.contains("<Ad"));
+    let bid = |[w, h]: [u32; 2]| {
+        market.auction(&json!({"id": "1", "imp": [{"id": "1", "tagid": "top", "banner": {"w": w, "h": h}}]})).json()["seatbid"][0]["bid"][0].clone()
+    };
+    assert!(bid([300, 250])["adm"].as_str().unwrap().ends_with("000 -1") && bid([728, 90]).is_null());
+}

@@ -71,6 +71,7 @@ fn a_roadblock_never_passes_its_budget() {
     let keys = "slots: [top, side], roadblock: all, price: {cpm: 1000}, budget: {total: 3}, pacing: asap";
     let market = Market::direct(&[("block", keys), OTHER], THREE);
     assert_eq!([(); 2].map(|()| market.fills("top side")), ["block|block", "other|"]);
+    assert!(!market.why("top side", "block").starts_with("served"));
 }
 
 #[test]
@@ -107,4 +108,49 @@ fn a_fallback_fills_each_slot_that_would_be_empty_and_no_other() {
     let market = Market::direct(&[("house", house), OTHER], more);
     assert_eq!(market.fills("top*2 side foot"), "other|house|house");
     assert_eq!(market.why("top*2", "house"), "not_needed: it is a fallback, and the slot has an ad");
+}
+
+#[test]
+fn a_roadblock_gives_way_to_a_higher_tier_only_when_that_serves() {
+    let block = ("block", "slots: [top, side], roadblock: all, price: {cpm: 5}");
+    let deal = "slots: side, deals: {id: d, type: guaranteed, cpm: 1}";
+    let market = Market::open(&[("a", deal)], &[block], THREE, json!({"a": [{"price": 1, "dealid": "d"}]}));
+    assert_eq!(market.fills("top side"), "|a");
+    market.bidder.set("a", json!([{"price": 2}]));
+    assert_eq!(market.fills("top side"), "block|block");
+
+    let paced = "slots: side, tier: guaranteed, price: {cpm: 1}, goal: {impressions: 9}, end: 2099-01-01";
+    let sponsor = "slots: side, tier: sponsorship, share: 30%, price: {cpm: 1}";
+    let market = Market::direct(&[block, ("paced", paced), ("sponsor", sponsor)], THREE);
+    let pages = Vec::from_iter((0..400).map(|_| market.fills("top side")));
+    let [blocks, sponsored, paced] =
+        ["block|block", "|sponsor", "|paced"].map(|it| pages.iter().filter(|page| *page == it).count());
+    assert!(
+        blocks + sponsored + paced == 400 && (80..160).contains(&sponsored) && paced < 3,
+        "{blocks} {sponsored} {paced}"
+    );
+}
+
+#[test]
+fn a_dsp_is_asked_for_a_slot_whose_campaign_its_own_bid_may_keep_out() {
+    let more = format!("{THREE}\npage_rules: [{{id: shoes, competitors: [acme, rival.example]}}]");
+    let bids = json!([{"price": 1, "adomain": ["agency.example", "rival.example"]}, {"price": 1, "impid": "2"}]);
+    let sponsor = ("sponsor", "slots: side, tier: sponsorship, price: {cpm: 1}");
+    assert_eq!(
+        Market::open(&[("a", "slots: [top, side]")], &[sponsor], &more, json!({"a": bids})).fills("top side"),
+        "a|a"
+    );
+}
+
+#[test]
+fn companions_of_companions_are_filled_in_their_order() {
+    let campaigns = [
+        ("first", "companions: side, targeting: os = ios, price: {cpm: 1}"),
+        ("second", "slots: side, companions: foot, price: {cpm: 1}"),
+    ];
+    let market = Market::direct(&campaigns, THREE);
+    assert_eq!(
+        ["foot side", "foot side top os=ios"].map(|words| market.fills(words)),
+        ["second|second", "|first|first"]
+    );
 }

@@ -65,7 +65,7 @@ fn test_traffic_is_served_as_usual_and_counts_nowhere() {
     (bid["nurl"], bid["burl"]) = (json!("$OWN/win"), json!("$OWN/bill"));
     let more = format!("{devices}\nslots: [{{id: top, native: true}}, {{id: side, native: true}}]");
     let campaigns = [("live", TIGHT), ("new", "draft: true, price: {cpm: 1}")];
-    let market = Market::open(&[("a", "slots: side")], &campaigns, &more, json!({"a": [bid]}));
+    let market = Market::open(&[("a", "slots: side, daily_requests: 1")], &campaigns, &more, json!({"a": [bid]}));
     let tests = [request("top @qa-1"), request("top @qa-2"), with("top", json!({"test": true})), request("side @qa-1")];
     for _ in 0..2 {
         assert_eq!(tests.each_ref().map(|request| show_and_click(&market, request)), ["live", "new", "live", "a"]);

@@ -62,3 +62,15 @@ fn check_finds_rules_that_contradict_or_hide_each_other() {
     let said = String::from_utf8(folder.command("check catalog.yaml").output().unwrap().stderr).unwrap();
     assert!(said.contains("rule `x` can never apply: rule `y` decides all its requests first"), "{said}");
 }
+
+#[test]
+fn an_exception_to_one_rule_does_not_lift_another() {
+    let rules = "rules:
+- {id: only_a, priority: 5, block: {dsps: all}, allow: {dsps: a}}
+- {id: cars, targeting: os = cars, block: all, allow: {campaigns: sale}}
+- {id: kids, targeting: os = kids, block: all, allow: {kinds: house}}";
+    let bids = json!({"a": [{"price": 9}], "b": [{"price": 8}]});
+    let market = Market::open(&[("a", ""), ("b", "")], &[("sale", "price: {cpm: 1}")], rules, bids);
+    assert_eq!(["top*3", "top*3 os=cars"].map(|words| market.fills(words)), ["a sale", "sale"]);
+    assert_eq!(market.server.winners_of(json!({"attributes": {"os": ["cars", "kids"]}})), "");
+}

@@ -7,9 +7,10 @@ const html = (body) => `<!doctype html><body style="margin:0">${body}<script asy
 const gap = `<div style="height:2000px"></div>`;
 const refusing = `<script>__tcfapi = (_, __, tell) => tell({ gdprApplies: true, tcString: "", eventStatus: "tcloaded" })</script>`;
 const files = {
-  "/page": html(slot("top") + slot("side") + slot("void")),
+  "/page": html(slot("top") + slot("side") + slot("void", 'data-adshard-count=""')),
   "/long": html(gap + slot("top") + gap),
   "/one": html(slot("top")),
+  "/silent": html(`<script>__tcfapi = () => {}</script>${slot("top")}`),
   "/refusing": html(refusing + slot("top")),
 };
 const isImpression = (message) => message.url().includes("/v1/impression/");
@@ -30,11 +31,12 @@ async function until(page, part, count, act) {
 const scenes = {
   async page(page, site) {
     const asked = record(page, "/web/ads");
-    await until(page, "/v1/impression/", 2, () => page.goto(`${site}/page`));
+    await until(page, "/v1/impression/", 2, () => page.goto(`${site}/page`, { waitUntil: "commit" }));
     const opened = page.waitForEvent("popup");
     await until(page, "/clicked", 1, () => inside(page, "top").locator("a").click());
     const popup = await opened;
     await popup.waitForURL(/landing/);
+    await Promise.all([page.waitForRequest(/v1\/click/), inside(page, "side").locator("a").click()]);
     return {
       asked: asked.map((request) => request.postDataJSON().slots.map(({ id }) => id)),
       states: await page.$$eval("[data-adshard-slot]", (slots) => slots.map(({ dataset }) => dataset.adshardState)),
@@ -86,9 +88,13 @@ const scenes = {
   async consent(page, site) {
     await until(page, "/web/ads", 1, () => page.goto(`${site}/one`));
     const [asked, before] = [record(page, "/web/ads"), await stored(page)];
-    await until(page, "/web/ads", 1, () => page.goto(`${site}/refusing`));
+    const after = [];
+    for (const path of ["silent", "refusing"]) {
+      await until(page, "/web/ads", 1, () => page.goto(`${site}/${path}`));
+      after.push(await stored(page));
+    }
     const { device, privacy } = asked[0].postDataJSON();
-    return { before, after: await stored(page), id: device.id ?? null, gdpr: privacy.gdpr };
+    return { before, after, id: device.id ?? null, gdpr: privacy.gdpr };
   },
 
   async preview(page, site) {

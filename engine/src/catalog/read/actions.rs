@@ -36,7 +36,8 @@ fn action<'a>(
         "deep_link" => Action::DeepLink { url: reader.required(outer, kind, |url| marked(link(url)?.into()))?.into() },
         "mini_program" => {
             let fields = reader.fields(outer.get(kind)?, &["id", "path"])?;
-            let path = reader.optional(fields, "path", scalar::text).unwrap_or_default().into();
+            let path =
+                reader.optional(fields, "path", |path| marked(scalar::text(path)?.into())).unwrap_or_default().into();
             Action::MiniProgram { id: reader.required(fields, "id", scalar::id)?.into(), path }
         }
         _ => {

@@ -39,6 +39,9 @@ pub(super) fn read(
     if arrangement.is_fallback && tier != Tier::House {
         refuse("fallback", "only a house ad is a `fallback`; add `tier: house`, or remove it".into());
     }
+    if arrangement.needs_companions && holder.list(key).next().is_none() {
+        refuse("companions", "`companions` has no `slots`; add them, or remove it".into());
+    }
     if arrangement.roadblock != Roadblock::None && slots.len() < 2 {
         refuse("roadblock", "a `roadblock` takes several slots; add one to `slots`, or remove it".into());
     }

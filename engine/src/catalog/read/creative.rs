@@ -118,7 +118,7 @@ fn creative<'a>(
         Ok((if ascii == url { written.clone() } else { marked(ascii)? }, written))
     });
     let actions = actions::read(reader, fields, landing.as_ref().map_or("", |(_, written)| written), &mut marked);
-    let trackers = trackers(reader, fields, &mut marked);
+    let (trackers, video) = (trackers(reader, fields, &mut marked), video(reader, fields, &mut marked));
     let size = reader.optional(fields, "size", supply::size);
     let rich = Rich {
         width: size.map(|[width, _]| width),
@@ -140,7 +140,7 @@ fn creative<'a>(
         }),
         holes,
     };
-    let (video, is_draft) = (video(reader, fields), reader.optional(fields, "draft", scalar::boolean) == Some(true));
+    let is_draft = reader.optional(fields, "draft", scalar::boolean) == Some(true);
     let weight = reader.optional(fields, "weight", scalar::number(0..=MAX_WEIGHT)).unwrap_or(1);
     let caps = caps::read(reader, fields, Scope::Creative { campaign: owner.id, creative: id });
     let (redirect, landing_url) = landing?;
@@ -234,14 +234,21 @@ fn trackers<'a>(
     all
 }
 
-fn video(reader: &mut Reader<'_>, creative: Fields<'_>) -> Option<Box<Video>> {
+fn video<'a>(
+    reader: &mut Reader<'_>,
+    creative: Fields<'a>,
+    marked: &mut impl FnMut(Cow<'a, str>) -> Result<Cow<'a, str>, String>,
+) -> Option<Box<Video>> {
     let fields = reader.fields(creative.get("video")?, &["url", "duration", "size", "mime"])?;
     let length = |text| {
         Some(scalar::seconds(text)?)
             .filter(|&seconds| seconds <= supply::MAX_VIDEO_SECONDS)
             .ok_or("a video is at most an hour long".into())
     };
-    let (url, seconds) = (reader.required(fields, "url", scalar::web_url), reader.required(fields, "duration", length));
+    let (url, seconds) = (
+        reader.required(fields, "url", |url| marked(scalar::web_url(url)?)),
+        reader.required(fields, "duration", length),
+    );
     let mime = reader.optional(fields, "mime", supply::mime).unwrap_or("video/mp4".into());
     let [width, height] = reader.required(fields, "size", supply::size)?;
     Some(Box::new(Video { url: url?.into(), mime, seconds: seconds?, width, height }))

@@ -10,11 +10,13 @@ use std::time::Duration;
 use adshard_engine::auction::{Auction, Gate, Invitation, Refusal};
 use adshard_engine::budget::Ledger;
 use adshard_engine::decision::Standing;
+use adshard_engine::device::User;
 use adshard_engine::frequency::Record;
 use adshard_engine::inventory::checks::{Question, Verdicts};
 use adshard_engine::reason::Reason;
 use adshard_engine::request::AdRequest;
 use adshard_engine::snapshot::Snapshot;
+use adshard_engine::snapshot::layout::ArchivedRoot;
 use adshard_engine::time::{Moment, Second};
 use adshard_net::adapter;
 use adshard_net::client::Outgoing;
@@ -82,17 +84,9 @@ impl State {
         if !root.has_bidders(&request.slots) {
             return Solicited { seed, ..Solicited::default() };
         }
-        let record = user.filter(|_| root.has_caps).map(|user| {
-            let mut record = Record::default();
-            self.counts.users.load(user, now, &mut record);
-            record
-        });
         let (resolved, mut auction) = (self.decider.resolve(&live.snapshot, request), Auction::new(seed, &self.ledger));
-        self.decider.invite(
-            &resolved,
-            Standing { user: record, ledger: &self.ledger, billing: self.batches.billing(), now },
-            &mut auction,
-        );
+        let (user, billing) = (self.record_of(root, user, now), self.batches.billing());
+        self.decider.invite(&resolved, Standing { user, ledger: &self.ledger, billing, now }, &mut auction);
         let mut calls = Vec::<Called>::with_capacity(auction.invitations.len());
         for (at, &Invitation { dsp, .. }) in
             auction.invitations.iter().enumerate().filter(|(_, invitation)| invitation.refusal.is_none())
@@ -112,8 +106,20 @@ impl State {
         Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls, questions: Vec::new() }
     }
 
+    fn record_of(&self, root: &ArchivedRoot, user: Option<User>, now: Second) -> Option<Record> {
+        user.filter(|_| root.has_caps).map(|user| {
+            let mut record = Record::default();
+            self.counts.users.load(user, now, &mut record);
+            record
+        })
+    }
+
     /// What the outside checks are to be asked, each with how long to wait for its answer.
-    pub(crate) fn questions(&mut self, Asking { live, request, .. }: Asking<'_, '_>) -> Vec<(Duration, Question)> {
+    pub(crate) fn questions(
+        &mut self,
+        Asking { live, request, user, .. }: Asking<'_, '_>,
+        now: Second,
+    ) -> Vec<(Duration, Question)> {
         let (checks, allowed) = (&live.snapshot.root().inventory.checks, allowed_milliseconds(request));
         if checks.is_empty() {
             return Vec::new();
@@ -122,7 +128,12 @@ impl State {
             Duration::from_millis(allowed.min(checks[question.check].timeout_ms.to_native()).into())
         };
         let resolved = self.decider.resolve(&live.snapshot, request);
-        self.decider.questions(&resolved).into_iter().map(|question| (wait(&question), question)).collect()
+        let (user, billing) = (self.record_of(live.snapshot.root(), user, now), self.batches.billing());
+        self.decider
+            .questions(&resolved, Standing { user, ledger: &self.ledger, billing, now })
+            .into_iter()
+            .map(|question| (wait(&question), question))
+            .collect()
     }
 
     /// Gives `send` the `nth` call and how long to wait for it, unless it is not to be made. Then it is removed.
@@ -138,8 +149,9 @@ impl State {
         let (Asking { live, request, user, traffic, .. }, call) = (asking, &solicited.calls[nth]);
         let root = live.snapshot.root();
         let dsp = &root.exchange.dsps[call.dsp];
-        let outcome = gate
-            .map_or(Err(Reason::TooManyCalls), |gate| gate.admit(dsp, &mut self.wallet, (at, clock), &mut self.rng));
+        let outcome = gate.map_or(Err(Reason::TooManyCalls), |gate| {
+            gate.admit(dsp, (&mut self.wallet, traffic != Traffic::Test), (at, clock), &mut self.rng)
+        });
         for &at in &call.invitations {
             (solicited.invitations[at].was_asked, solicited.invitations[at].refusal) =
                 (outcome.is_ok(), outcome.err().map(Into::into));

@@ -2,6 +2,7 @@
 
 use adshard_engine::auction::macros::Macros;
 use adshard_engine::auction::{Auction, Format};
+use adshard_engine::creative::client_macros;
 use adshard_engine::decision::{Ad, Served};
 use adshard_engine::time::Second;
 use adshard_net::openrtb::inbound;
@@ -84,7 +85,13 @@ impl State {
         };
         let placed = Vec::from_iter(decision.served().enumerate().map(|(nth, served)| match served {
             Served::Campaign(ad) => {
-                self.place_ad(asking, settled, (nth, ad), Format::of_creative(ad.creative, &context.imps[ad.requested]))
+                let style = ad.place.style.map(|style| asking.live.snapshot.style(style));
+                self.place_ad(
+                    asking,
+                    settled,
+                    (nth, ad),
+                    Format::of_creative(ad.creative, &context.imps[ad.requested], style),
+                )
             }
             Served::Bid(winner) => self.place_bid(outcome, (settled.ticket(nth, None), winner), None).0,
         }));
@@ -113,6 +120,8 @@ impl State {
         format: Option<Format>,
     ) -> Placed<'static> {
         let (rendered, [impression_url, click_url]) = self.fill_ad(asking, settled, settled.ticket(nth, None), ad);
+        // No client of ours will fill these.
+        let rendered = client_macros::fill(&rendered, "", settled.at.second);
         let (worth, source) = (ad.campaign.effective_cpm.get(), Source::Campaign(Creative::of_rendered(&rendered)));
         Placed { requested: ad.requested, format: format.unwrap_or_default(), worth, impression_url, click_url, source }
     }

@@ -1,11 +1,11 @@
 //! Preloaded bids that compete again when a client is about to show an ad.
 
 use adshard_engine::auction::Auction;
-use adshard_engine::event::Purpose;
+use adshard_engine::event::{Claims, Purpose};
 use adshard_engine::preload::Standby;
 use adshard_engine::time::Second;
 
-use crate::state::{Asking, State};
+use crate::state::{Asking, State, Traffic};
 
 impl State {
     /// Its cache key.
@@ -24,7 +24,7 @@ impl State {
     /// Those among the request's cache keys that are this user's, and have not been shown.
     pub(super) fn enter_standbys(
         &mut self,
-        Asking { live, request, user, .. }: Asking<'_, '_>,
+        Asking { live, request, user, traffic, .. }: Asking<'_, '_>,
         auction: &mut Auction<'_>,
         now: Second,
     ) {
@@ -35,6 +35,7 @@ impl State {
             let stands = |standby: &Standby<'_>| {
                 user.is_some_and(|user| user.key == standby.user)
                     && now < standby.expires
+                    && (standby.events_expire != Claims::OF_A_TEST || traffic == Traffic::Test)
                     && !self.counts.has_seen_impression(standby.ad)
                     && auction
                         .candidates

@@ -60,7 +60,7 @@ impl State {
         let (settled, macros, wishes) = (outcome.settled, outcome.macros(winner.candidate), asking.request.wishes());
         let (candidate, bid, dsp, snapshot) =
             (macros.candidate, &macros.candidate.bid, macros.dsp, &asking.live.snapshot);
-        let shelving = wishes.is_preload.then(|| winner.shelving(settled.root, candidate, settled.at.second)).flatten();
+        let shelving = wishes.is_preload.then(|| candidate.shelving(seat, settled.at.second)).flatten();
         let mut ticket = settled.ticket(nth, shelving.as_ref());
         if let Some(shelved) = bid.shelved().filter(|_| asking.traffic == Traffic::Real) {
             (ticket.ad, ticket.expires) = (shelved.ad, shelved.events_expire);

@@ -1,13 +1,17 @@
 //! Finds traffic rules that contradict each other, or that can never apply.
 
+use hashbrown::HashMap;
+
 use super::super::Context;
+use super::Demand;
 use super::places::Places;
 use super::rules::Written;
+use crate::catalog::Campaign;
 use crate::catalog::fault::Faults;
-use crate::inventory::rule::Selector;
-use crate::marks;
+use crate::inventory::rule::{Rule, Selector};
+use crate::marks::{self, Facet, Mark};
 use crate::targeting::normal_form::NormalForm;
-use crate::targeting::satisfiable::{can_meet_both, contradiction};
+use crate::targeting::satisfiable::{Pins, can_meet_both, contradiction};
 
 /// Bits of [`Written::keys`].
 const DSPS: u8 = 1;
@@ -32,41 +36,62 @@ pub(super) fn remove_idle(rules: &mut Vec<Written<'_>>, context: &Context<'_>, f
 }
 
 /// The rules are in their order.
-pub(super) fn find(rules: &[Written<'_>], context: &Context<'_>, places: &Places<'_>, faults: &mut Faults) {
+pub(super) fn find(
+    rules: &[Written<'_>],
+    context: &Context<'_>,
+    (places, demand): (&Places<'_>, &Demand<'_, '_>),
+    faults: &mut Faults,
+) {
+    let has_allowing = rules.iter().any(|written| written.rule.block.is_empty());
+    let campaigns = demand.campaigns.iter().filter(|_| has_allowing).map(|it| (Facet::Ad.mark(it.id), it)).collect();
     for equals in rules.chunk_by(|a, b| a.priority == b.priority) {
-        let forms = Vec::from_iter(equals.iter().map(|written| NormalForm::of(&written.targeting)));
-        for (allowing, form) in equals.iter().zip(&forms).filter(|(written, _)| !written.rule.allow.is_empty()) {
-            let contradicts = |&other: &usize| {
-                let (blocking, other_form) = (&equals[other], &forms[other]);
-                !std::ptr::eq(allowing, blocking)
-                    && share_an_ad((&allowing.rule.allow, allowing.keys[0]), (&blocking.rule.block, blocking.keys[1]))
-                    && !is_excepted(&allowing.rule.allow, &blocking.rule.allow)
-                    && allowing.schedule.overlaps(&blocking.schedule)
-                    && share_a_slot(&allowing.places, &blocking.places, places)
-                    && can_meet_both([form, other_form], context.schema)
+        let (blocking, allowing) = equals.split_at(equals.partition_point(|written| !written.rule.block.is_empty()));
+        let blocking = &blocking[..if allowing.is_empty() { 0 } else { blocking.len() }];
+        let forms = Vec::from_iter(blocking.iter().map(|written| NormalForm::of(&written.targeting)));
+        let pins = Pins::of(&forms, context.schema);
+        for written in allowing {
+            let form = NormalForm::of(&written.targeting);
+            let contradicts = |&at: &usize| {
+                let other = &blocking[at];
+                share_a_slot(&written.places, &other.places, places)
+                    && written.schedule.overlaps(&other.schedule)
+                    && share_an_ad(
+                        (&written.rule.allow, written.keys[0]),
+                        (&other.rule.block, other.keys[1]),
+                        &campaigns,
+                    )
+                    && !is_excepted(&written.rule.allow, &other.rule.allow)
+                    && can_meet_both([&form, &forms[at]], context.schema)
             };
-            if let Some(blocking) = (0..equals.len()).find(contradicts).map(|at| &equals[at]) {
-                let (id, other) = (&allowing.rule.id, &blocking.rule.id);
+            if let Some(at) = pins.candidates(&form).find(contradicts) {
+                let (id, other) = (&written.rule.id, &blocking[at].rule.id);
                 let cause = format!("rule `{id}` allows what rule `{other}` blocks, for some request");
-                faults.error(allowing.at, format!("{cause}; give one of them a higher `priority`"));
+                faults.error(written.at, format!("{cause}; give one of them a higher `priority`"));
             }
         }
     }
-    let mut sweeping = hashbrown::HashMap::<&str, Vec<&Written<'_>>>::new();
+    find_hidden(rules, places, faults);
+}
+
+fn find_hidden(rules: &[Written<'_>], places: &Places<'_>, faults: &mut Faults) {
+    let mut sweeping = HashMap::<(&str, usize), Vec<&Written<'_>>>::new();
     for written in rules {
         let covers = |above: &&&Written<'_>| {
             above.priority > written.priority
                 && above.schedule.covers(&written.schedule)
                 && written.places.iter().all(|&place| places.is_within(place, &above.places))
         };
-        if let Some(above) =
-            ["", written.targeting_text].iter().filter_map(|text| sweeping.get(text)).flatten().find(covers)
-        {
-            let (id, other) = (&written.rule.id, &above.rule.id);
-            let cause = format!("rule `{id}` can never apply: rule `{other}` decides all its requests first");
+        let lineage = written.places.first().into_iter().flat_map(|&place| places.lineage(place));
+        let keys = lineage.flat_map(|place| [("", place), (written.targeting_text, place)]);
+        let Rule { id, allow, block } = &written.rule;
+        if let Some(above) = keys.filter_map(|key| sweeping.get(&key)).flatten().find(covers) {
+            let cause = format!("rule `{id}` can never apply: rule `{}` decides all its requests first", above.rule.id);
             faults.warning(written.at, format!("{cause}; raise its `priority`, or remove it"));
-        } else if written.rule.allow.is_all || written.rule.block.is_all {
-            sweeping.entry(written.targeting_text).or_default().push(written);
+        } else if allow.is_all || block.is_all && allow.is_empty() {
+            written
+                .places
+                .iter()
+                .for_each(|&place| sweeping.entry((written.targeting_text, place)).or_default().push(written));
         }
     }
 }
@@ -84,15 +109,25 @@ fn is_excepted(allowed: &Selector, exceptions: &Selector) -> bool {
 }
 
 /// An ad has one DSP or campaign, one advertiser and one style, but may be of several categories and kinds.
-fn share_an_ad((a, a_keys): (&Selector, u8), (b, b_keys): (&Selector, u8)) -> bool {
-    let keys = a_keys | b_keys;
-    let is_by_one_name = keys & !(DSPS | CAMPAIGNS) == 0 || keys == ADVERTISERS || keys == STYLES;
-    let has_all_dsps = |selector: &Selector| selector.marks.binary_search(&marks::any_dsp()).is_ok();
-    !b.is_empty()
-        && (a.is_all
-            || b.is_all
-            || !is_by_one_name
-            || a_keys & b_keys & DSPS != 0 && (has_all_dsps(a) || has_all_dsps(b))
-            || a.marks.iter().any(|mark| b.marks.binary_search(mark).is_ok())
-            || a.styles.iter().any(|style| b.styles.contains(style)))
+fn share_an_ad(a: (&Selector, u8), b: (&Selector, u8), campaigns: &HashMap<Mark, &Campaign<'_>>) -> bool {
+    let ((named, keys), (other, other_keys)) =
+        if (b.1 == CAMPAIGNS || b.1 == DSPS) && a.1 != CAMPAIGNS { (b, a) } else { (a, b) };
+    let has = |selector: &Selector, mark: &Mark| selector.marks.binary_search(mark).is_ok();
+    let has_same =
+        || named.marks.iter().any(|mark| has(other, mark)) || named.styles.iter().any(|it| other.styles.contains(it));
+    let may_cover = |campaign: &&Campaign<'_>| {
+        campaign.marks().iter().any(|mark| has(other, mark))
+            || campaign.creatives.iter().any(|creative| campaign.kinds_of(creative) & other.kinds != 0)
+            || !other.styles.is_empty()
+    };
+    match keys {
+        _ if named.is_all || other.is_all => true,
+        CAMPAIGNS => named.marks.iter().filter_map(|mark| campaigns.get(mark)).any(may_cover),
+        DSPS => {
+            other.picks_bids
+                || other_keys & DSPS != 0 && (has_same() || [named, other].iter().any(|it| has(it, &marks::any_dsp())))
+        }
+        ADVERTISERS | STYLES if other_keys == keys => has_same(),
+        _ => true,
+    }
 }

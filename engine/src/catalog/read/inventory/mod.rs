@@ -17,7 +17,7 @@ use super::reader::{Fields, Reader};
 use crate::catalog::{Campaign, Wiring};
 use crate::exchange::Exchange;
 use crate::inventory::rule::Sieve;
-use crate::inventory::{Directive, Gist, Inventory, Order};
+use crate::inventory::{Directive, Gist, Inventory, Order, SlotSettings};
 use crate::marks::{Facet, Mark};
 use crate::names::fold;
 use crate::schedule::Schedule;
@@ -39,6 +39,7 @@ struct Demand<'d, 'a> {
     /// Folded, of all campaigns. Those that are at fault themselves are among them.
     ids: hashbrown::HashSet<String>,
     advertisers: hashbrown::HashSet<String>,
+    categories: hashbrown::HashSet<String>,
     domains: &'d [(String, String)],
 }
 
@@ -83,7 +84,14 @@ pub(super) fn complete<'a>(
     let values = |key| if names { super::campaign::values_of(catalog, key) } else { Default::default() };
     let (domains, mut advertisers) = (context.domains(reader), values("advertiser"));
     advertisers.extend(context.advertisers.keys().cloned());
-    let mut demand = Demand { campaigns, exchange, ids: values("id"), advertisers, domains: &domains };
+    let mut demand = Demand {
+        campaigns,
+        exchange,
+        ids: values("id"),
+        advertisers,
+        categories: values("category"),
+        domains: &domains,
+    };
     let mut wiring = Wiring { groups: vec![Vec::new(); inventory.checks.len()], ..Wiring::default() };
 
     let mut drafts = rules::read(reader, catalog, context, &places, &demand);
@@ -105,17 +113,36 @@ pub(super) fn complete<'a>(
         wiring.directives.push(targeting);
     }
     for (place, members) in members.into_iter().enumerate().filter(|(_, members)| !members.is_empty()) {
-        places.for_each_slot(&[place], |settings| settings.groups.push(wiring.groups.len() as u32));
+        let is_interaction = |&at: &u32| matches!(inventory.directives[at as usize].order, Order::Interaction(_));
+        let has_interaction = members.iter().any(is_interaction);
+        places.for_each_slot(&[place], |settings| {
+            settings.groups.push(wiring.groups.len() as u32);
+            settings.is_dressed |= has_interaction;
+        });
         wiring.groups.push(members);
     }
-    let companions = demand.campaigns.iter().flat_map(|campaign| &campaign.arrangement).flat_map(|it| &it.companions);
-    // So that the slot with the main ad is decided first.
-    companions.for_each(|&slot| places.settings[slot as usize].precedence &= !1);
-    let usual = slot_settings::usual();
+    put_companions_last(demand.campaigns, &mut places.settings);
+    let usual = SlotSettings::default();
     wiring.slots = places.settings.into_iter().map(|settings| (settings != usual).then(|| settings.into())).collect();
     wiring.conditions = context.conditions.take();
     inventory.needs_marks =
         names || inventory.feedback_seconds.is_some() || demand.campaigns.iter().any(|campaign| campaign.exclusive);
     inventory.domains = domains;
     wiring
+}
+
+/// So that the slot with the main ad is decided first.
+fn put_companions_last(campaigns: &[Campaign<'_>], settings: &mut [SlotSettings]) {
+    let running = campaigns.iter().filter(|campaign| !campaign.paused);
+    let pairs = running.flat_map(|campaign| {
+        let companions = campaign.arrangement.iter().flat_map(|arrangement| &arrangement.companions);
+        companions
+            .flat_map(|&companion| campaign.slots.iter().map(move |&main| [main, companion].map(|at| at as usize)))
+    });
+    let (pairs, mut depths) = (hashbrown::HashSet::<_>::from_iter(pairs), vec![0; settings.len()]);
+    for depth in 1..slot_settings::PRECEDENCE_STEP {
+        let deeper = Vec::from_iter(pairs.iter().filter(|[main, _]| depths[*main] == depth - 1));
+        deeper.into_iter().for_each(|&[_, companion]| depths[companion] = depth);
+    }
+    settings.iter_mut().zip(depths).for_each(|(settings, depth)| settings.precedence -= depth);
 }

@@ -8,6 +8,7 @@ use crate::inventory::Inventory;
 use crate::marks::Facet;
 
 const MAX_RULES: usize = 10_000;
+const MAX_UNIQUE: usize = 64;
 const UNIQUE: [(&str, Facet); 3] =
     [("advertiser", Facet::Advertiser), ("product", Facet::Product), ("title", Facet::Title)];
 
@@ -29,7 +30,16 @@ pub(super) fn read(
         if key == "unique" {
             let facets = fields.list(key).filter_map(|node| reader.scalar(node, key, scalar::choice(&UNIQUE)));
             let facets = Vec::from_iter(facets.map(|facet| (number, facet)));
-            places.for_each_slot(&scope, |settings| settings.unique.extend(&facets));
+            let mut most = 0;
+            places.for_each_slot(&scope, |settings| {
+                settings.unique.extend(&facets);
+                most = most.max(settings.unique.len());
+            });
+            if most > MAX_UNIQUE && most - facets.len() <= MAX_UNIQUE {
+                reader
+                    .faults
+                    .error(fields.at, format!("a slot may be under {MAX_UNIQUE} kinds of `unique`; join some rules"));
+            }
         } else {
             let advertisers = reader.sorted(fields, key, |name| demand.advertiser(name));
             inventory.competitors.extend(advertisers.into_iter().map(|advertiser| (advertiser, number)));

@@ -83,7 +83,7 @@ pub(in super::super) fn read<'a>(
         supply: Supply::default(),
         caps: Vec::new(),
     };
-    let mut above = vec![Inherited { slot, settings: slot_settings::usual(), path: [""; 3] }];
+    let mut above = vec![Inherited { slot, settings: SlotSettings::default(), path: [""; 3] }];
     let mut slots = Vec::new();
     for (level, (list, kind)) in LEVELS.into_iter().enumerate() {
         let known = Vec::from_iter(SETTINGS.into_iter().chain(LEVELS[..level].iter().map(|&(_, key)| key)));
@@ -154,7 +154,7 @@ impl<'a> Places<'a> {
         parent
     }
 
-    fn lineage(&self, place: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn lineage(&self, place: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(place), |&place| self.all[place].parent)
     }
 
@@ -183,6 +183,11 @@ impl<'a> Places<'a> {
         let is_outermost = |&place: &usize| self.all[place].parent.is_none_or(|above| !self.is_within(above, &named));
         let is_unscoped = LEVELS.iter().all(|(list, _)| fields.get(list).is_none());
         if is_unscoped { vec![TOP] } else { named.iter().copied().filter(is_outermost).collect() }
+    }
+
+    /// Slots are the last of the places.
+    pub(super) fn of_slot(&self, slot: u32) -> usize {
+        self.all.len() - self.settings.len() + slot as usize
     }
 
     /// Positions among the slots.

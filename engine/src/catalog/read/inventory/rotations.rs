@@ -53,16 +53,20 @@ pub(super) fn read(
         }
         let (slots, mut named, mut steps) =
             (HashSet::<u32>::from_iter(places.slots_in(&scope)), HashSet::new(), Vec::new());
+        let mut booked = std::collections::BTreeSet::new();
         for node in fields.list("steps").take(MAX_STEPS) {
             let Some((mark, mut step)) = step(reader, node, &outer, demand) else { continue };
-            let campaigns = members.get(&mark).map_or(&[][..], Vec::as_slice);
+            let own = |at: usize| demand.campaigns[at].slots.iter().copied().filter(|slot| slots.contains(slot));
+            let campaigns = members.get(&mark).into_iter().flatten().copied().filter(|&at| own(at).next().is_some());
+            let campaigns = Vec::from_iter(campaigns);
+            booked.extend(campaigns.iter().flat_map(|&at| own(at)));
             if !named.insert(mark) {
                 reader.faults.error(node.at, format!("`{}` is a step twice; keep one", step.name));
-            } else if !campaigns.iter().flat_map(|&at| &demand.campaigns[at].slots).any(|slot| slots.contains(slot)) {
+            } else if campaigns.is_empty() {
                 let cause = format!("step `{}` has no campaign in the rotation's slots, and is passed over", step.name);
                 reader.faults.warning(node.at, format!("{cause}; book one, or remove the step"));
             }
-            for &at in campaigns {
+            for at in campaigns {
                 demand.campaigns[at].arrangement.get_or_insert_default().steps.push((number, steps.len() as u8));
             }
             step.group = wiring.groups.len() as u32;
@@ -85,7 +89,7 @@ pub(super) fn read(
             directive,
             schedule,
             targeting: campaign::publishers_targeting(reader, fields, context).0,
-            places: scope,
+            places: booked.into_iter().map(|slot| places.of_slot(slot)).collect(),
         })
     })
 }

@@ -11,7 +11,9 @@ use crate::catalog::fault::Offset;
 use crate::inventory::rule::{Rule, Selector};
 use crate::inventory::{Directive, Order};
 use crate::marks::{self, Facet, Kind, Mark};
+use crate::names::fold;
 use crate::schedule::Schedule;
+use crate::spelling::suggest;
 use crate::targeting::{AUDIENCE, AttributeId, Expr};
 
 const KEYS: [&str; 8] = ["id", "block", "allow", "priority", "targeting", "start", "end", "dayparts"];
@@ -51,6 +53,9 @@ pub(super) fn read(
         } else if allow.is_all && !block.is_empty() {
             reader.faults.error(fields.at, "`allow: all` leaves nothing to block; remove one of them".into());
         }
+        if allow.kinds & block.kinds != 0 || allow.marks.iter().any(|mark| block.marks.binary_search(mark).is_ok()) {
+            reader.faults.error(fields.at, "it names the same in `allow` and in `block`; keep it in one".into());
+        }
         let (targeting, targeting_text) = campaign::publishers_targeting(reader, fields, context);
         let rule = Written {
             at: fields.at,
@@ -64,9 +69,9 @@ pub(super) fn read(
         };
         (reader.faults.errors() == errors_before).then_some(rule)
     });
-    rules.sort_by_key(|written| (Reverse(written.priority), !written.rule.allow.is_empty()));
+    rules.sort_by_key(|written| (Reverse(written.priority), written.rule.block.is_empty()));
     conflicts::remove_idle(&mut rules, context, reader.faults);
-    conflicts::find(&rules, context, places, reader.faults);
+    conflicts::find(&rules, context, (places, demand), reader.faults);
     rules.into_iter().flat_map(|rule| drafts(rule, context)).collect()
 }
 
@@ -121,6 +126,17 @@ fn selector(
         reader.sorted(fields, "advertisers", |name| demand.advertiser(name)),
         reader.sorted(fields, "categories", |name| scalar::id(name).map(|name| Facet::Category.mark(name))),
     ];
+    for node in fields.list("categories") {
+        let Value::Text(name) = &node.value else { continue };
+        // Any other may be one that bids have.
+        let remedy = suggest(name, demand.categories.iter().map(String::as_str), "");
+        if !remedy.is_empty()
+            && !demand.categories.contains(&fold(name))
+            && !name.contains(|c: char| c.is_ascii_digit())
+        {
+            reader.faults.warning(node.at, format!("no campaign has the category `{name}`; {remedy}"));
+        }
+    }
     let kinds = reader.sorted(fields, "kinds", |name| scalar::choice(&Kind::NAMES)(name).map(Kind::bit)).iter().sum();
     let styles = reader.sorted(fields, "styles", styles::position(context.styles));
     let picks_bids = kinds & !Kind::House.bit() != 0 || named[2].len() + named[3].len() + styles.len() > 0;

@@ -9,20 +9,17 @@ use crate::inventory::style::Style;
 use crate::inventory::{MAX_STYLES_IN_SLOT, Offline, Preload, Reward, SlotSettings};
 use crate::time::SECONDS_PER_DAY;
 
+/// Between two priorities there is room to put slots that show companions after their equals.
+pub(super) const PRECEDENCE_STEP: i32 = 8;
 const MAX_NETWORKS: usize = 16;
 /// The signed callback travels in a URL of the ad's.
 const MAX_CALLBACK_BYTES: usize = 1024;
-
-/// A precedence is twice the priority, and one more unless the slot shows companions.
-pub(super) fn usual() -> SlotSettings {
-    SlotSettings { precedence: 1, ..SlotSettings::default() }
-}
 
 pub(super) fn read(reader: &mut Reader<'_>, place: Fields<'_>, declared: &[Style], settings: &mut SlotSettings) {
     // What is paused above stays so.
     settings.paused |= reader.optional(place, "paused", scalar::boolean).unwrap_or(false);
     if let Some(priority) = reader.optional(place, "priority", scalar::priority) {
-        settings.precedence = priority * 2 + 1;
+        settings.precedence = priority * PRECEDENCE_STEP;
     }
     if let Some(node) = place.get("styles") {
         let named = place.list("styles").filter_map(|node| reader.scalar(node, "styles", styles::position(declared)));
@@ -39,6 +36,7 @@ pub(super) fn read(reader: &mut Reader<'_>, place: Fields<'_>, declared: &[Style
         let section = reader.section(place, "reward", &["url", "secret", "item", "amount", "after"]);
         settings.reward = section.and_then(|fields| reward(reader, fields));
     }
+    settings.is_dressed = !settings.styles.is_empty() || settings.preload.is_some() || settings.reward.is_some();
     if place.get("client_fallback").is_some() {
         let section = reader.section(place, "client_fallback", &["timeout_ms", "retry", "longest_retry", "waterfall"]);
         settings.client_fallback = section.map(|fields| client_fallback(reader, fields)).unwrap_or_default();
