@@ -45,6 +45,9 @@ struct Settings {
     /// Leave out catalogs that are larger
     #[arg(long, default_value_t = 1_000_000)]
     max_campaigns: usize,
+    /// How long the row `soak` lasts
+    #[arg(long, default_value_t = 21)]
+    soak_minutes: u64,
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }
@@ -74,6 +77,11 @@ enum Row {
     LargeImport,
     ManyLists,
     Floor,
+    Overload,
+    Idle,
+    Edits,
+    Door,
+    Soak,
 }
 
 /// Parts of a benchmark that need a process of their own.
@@ -126,6 +134,11 @@ fn main() -> Result<()> {
             Row::Import => rows::audiences::import,
             Row::LargeImport => rows::audiences::large_import,
             Row::ManyLists => rows::audiences::many_lists,
+            Row::Overload => rows::operating::overload,
+            Row::Idle => rows::operating::idle,
+            Row::Edits => rows::operating::edits,
+            Row::Door => rows::operating::door,
+            Row::Soak => rows::operating::soak,
             Row::Floor => rows::serving::floor,
         };
         run(settings, &mut results)?;

@@ -73,7 +73,19 @@ impl Server {
         self.folder.path().join(".unfinished-checkpoint.bin").exists()
     }
 
-    fn run(&self, arguments: &[&str]) -> Result<String> {
+    /// To the admin port.
+    pub(crate) fn call(&self, method: &str, path: &str, body: &str) -> Result<()> {
+        let folder = DataFolder::at(self.folder.path());
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("http://{}/api/v1{path}", folder.read_addresses()?.admin));
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        Ok(agent
+            .run(request.header("authorization", format!("Bearer {}", folder.admin_token()?)).body(body)?)
+            .map(drop)?)
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str]) -> Result<String> {
         output_of(Cpus::Load.command(&self.binary)?.current_dir(&self.folder).args(arguments).args(["--data", "."]))
     }
 

@@ -99,6 +99,7 @@ impl Counts {
             Entry::LinkedImpression { user, at, caps } => {
                 self.count_against_caps(user, caps, Second(0), at, calendar);
             }
+            Entry::Reset(user) => self.users.store(user, &Record::default()),
             Entry::Erasure(user) => {
                 self.users.store(user, &Record::default());
                 self.attribution.erase(user);
@@ -125,20 +126,19 @@ impl Counts {
         });
     }
 
-    /// Appends all that has not expired, and forgets it. There must be only this one partition.
+    /// Appends all that has not expired, of a partition, and forgets it.
     pub fn drain(&mut self, partition: Partition, now: Second, out: &mut Vec<u8>) {
         let mut seen = std::mem::take(&mut self.seen[partition.index()]);
         seen.forget_expired(forgettable(now));
         seen.write(out);
         self.attribution.drain(partition, now, out);
         self.notes.drain(partition, now, out);
-        self.notices.drain(out);
-        self.users.for_each(now, |user, record| {
-            out.put_slice(&user.key.0);
+        self.notices.drain(partition, out);
+        self.users.drain(partition, now, |key, record| {
+            out.put_slice(&key.0);
             out.put_u16_le(record.as_bytes().len() as u16);
             out.put_slice(record.as_bytes());
         });
-        self.users.clear();
     }
 
     /// Reads what [`Counts::drain`] wrote. `None` if it is something else.

@@ -5,6 +5,7 @@
 pub mod attribution;
 pub mod auction;
 pub mod audience;
+pub mod blocks;
 pub mod budget;
 pub mod catalog;
 pub mod counts;

@@ -96,6 +96,22 @@ pub struct LoggedBid<'a> {
     pub paid: Option<Money>,
     pub reason: Option<Reason>,
     pub detail: &'a str,
+    /// If it is a bid.
+    pub offer: Option<LoggedOffer<'a>>,
+}
+
+/// Enough of a bid to judge it again by another catalog.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LoggedOffer<'a> {
+    /// As it was bid.
+    pub price: Option<Money>,
+    pub currency: &'a str,
+    /// The first of each.
+    pub advertiser: &'a str,
+    pub category: &'a str,
+    pub format: u8,
+    pub size: [u16; 2],
+    pub seconds: u32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ impl Partition {
         (usize::from(number) < PARTITIONS).then_some(Partition(number))
     }
 
-    pub(crate) fn of_hash(hash: u32) -> Partition {
+    pub fn of_hash(hash: u32) -> Partition {
         Partition((hash % PARTITIONS as u32) as u16)
     }
 
@@ -42,6 +42,9 @@ impl Partition {
 pub struct ShardId(pub u16);
 
 impl ShardId {
+    /// In a shard's own table: the partition is on its way to that shard.
+    pub const ARRIVING: ShardId = ShardId(u16::MAX);
+
     pub fn index(self) -> usize {
         self.0.into()
     }
@@ -77,6 +80,54 @@ impl PartitionTable {
         self.owners[partition.index()]
     }
 
+    pub fn give(&mut self, partitions: &[Partition], to: ShardId) {
+        partitions.iter().for_each(|partition| self.owners[partition.index()] = to);
+    }
+
+    /// By partition.
+    pub fn owners(&self) -> &[ShardId] {
+        &*self.owners
+    }
+
+    /// `None` unless every partition has one of the shards.
+    pub fn of_owners(owners: Vec<ShardId>, shards: usize) -> Option<PartitionTable> {
+        let is_sound = owners.iter().all(|owner| owner.index() < shards);
+        owners.try_into().ok().filter(|_| is_sound).map(|owners| PartitionTable { owners })
+    }
+
+    /// The moves that leave only `active` with partitions, and even out their loads. None that gains under `least_gain`
+    /// is made. No partition moves twice.
+    pub fn balance(
+        &self,
+        active: &[ShardId],
+        load_of: impl Fn(Partition) -> u64,
+        least_gain: u64,
+    ) -> Vec<(Partition, ShardId)> {
+        let held = |shard| {
+            let mut held = Vec::from_iter(self.owned_by(shard).map(|partition| (load_of(partition), partition)));
+            held.sort_unstable();
+            (held.iter().map(|it| it.0).sum::<u64>(), shard, held)
+        };
+        let (mut shares, mut moves) = (Vec::from_iter(active.iter().copied().map(held)), Vec::new());
+        let mut homeless = Vec::from_iter(Partition::all().filter(|&it| !active.contains(&self.owner(it))));
+        homeless.sort_by_key(|&partition| load_of(partition));
+        loop {
+            shares.sort_unstable_by_key(|&(load, shard, _)| (load, shard));
+            let [(least, to, _), others @ ..] = &mut shares[..] else { return moves };
+            let from_heavier = |(load, _, held): &mut (u64, ShardId, Vec<(u64, Partition)>)| {
+                let gap = Some(*load - *least).filter(|&gap| gap > least_gain)?;
+                let (weight, partition) = held.remove(held.partition_point(|it| it.0 <= gap / 2).checked_sub(1)?);
+                *load -= weight;
+                Some(partition)
+            };
+            let Some(partition) = homeless.pop().or_else(|| others.iter_mut().rev().find_map(from_heavier)) else {
+                return moves;
+            };
+            *least += load_of(partition);
+            moves.push((partition, *to));
+        }
+    }
+
     pub fn owned_by(&self, shard: ShardId) -> impl Iterator<Item = Partition> {
         Partition::all().filter(move |&partition| self.owner(partition) == shard)
     }
@@ -93,6 +144,23 @@ mod tests {
             let moved: Vec<_> = Partition::all().filter(|&p| before.owner(p) != after.owner(p)).collect();
             assert_eq!(moved.len(), PARTITIONS / (shards + 1));
             assert!(moved.iter().all(|&p| after.owner(p).index() == shards));
+        }
+    }
+
+    #[test]
+    fn balancing_empties_what_is_not_active_and_evens_out_the_rest() {
+        let hot = |partition: Partition| if partition.number() < 40 { 500_u64 } else { 1 };
+        for (active, load_of) in [
+            (&[0, 2][..], &(|_: Partition| 1_u64) as &dyn Fn(Partition) -> u64),
+            (&[0, 1, 2, 3], &|_| 1_u64),
+            (&[0, 1, 2], &hot),
+        ] {
+            let (mut table, active) = (PartitionTable::new(3), Vec::from_iter(active.iter().copied().map(ShardId)));
+            table.balance(&active, load_of, 0).into_iter().for_each(|(partition, to)| table.give(&[partition], to));
+            let loads = Vec::from_iter(active.iter().map(|&shard| table.owned_by(shard).map(load_of).sum::<u64>()));
+            assert_eq!(loads.iter().sum::<u64>(), Partition::all().map(load_of).sum::<u64>());
+            assert!(loads.iter().all(|load| load.abs_diff(loads[0]) <= load / 20 + 1), "{loads:?}");
+            assert_eq!(table.balance(&active, load_of, loads[0] / 20), []);
         }
     }
 

@@ -108,6 +108,9 @@ pub enum Reason {
     /// By an outside check, or because that gave no answer.
     Ineligible,
     CheckFailed,
+    EmergencyBlock,
+    /// The slot is only compared with another server, for this device.
+    Shadow,
 }
 
 impl Reason {

@@ -59,6 +59,8 @@ pub struct Wishes<'a> {
     pub reward: [Cow<'a, str>; 2],
     /// The client cannot play VAST.
     pub lacks_player: bool,
+    /// For slots in shadow: the position of each, and what the other server chose there.
+    pub incumbents: Vec<(usize, Cow<'a, str>)>,
 }
 
 static NO_WISHES: Wishes<'_> = Wishes {
@@ -67,6 +69,7 @@ static NO_WISHES: Wishes<'_> = Wishes {
     cached: Vec::new(),
     reward: [Cow::Borrowed(""), Cow::Borrowed("")],
     lacks_player: false,
+    incumbents: Vec::new(),
 };
 
 impl<'a> Wishes<'a> {
@@ -82,6 +85,10 @@ pub struct Visitor<'a> {
     pub is_refused: bool,
     /// It holds, bills and reports nothing. The caller may say so too.
     pub is_test: bool,
+    /// Its whole decision is kept for a while.
+    pub is_debug: bool,
+    /// The positions of the requested slots that are only compared with another server.
+    pub shadowed: Vec<usize>,
     pub previews: Vec<Previewed>,
     /// What the user has asked not to see again.
     pub(crate) hidden: Vec<Mark>,

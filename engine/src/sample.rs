@@ -11,6 +11,10 @@ pub struct Sample(pub(crate) u32);
 impl Sample {
     pub const ALL: Sample = Sample(WHOLE);
 
+    pub fn of_millionths(millionths: u32) -> Sample {
+        Sample(millionths.min(WHOLE))
+    }
+
     /// `draw` must be evenly spread.
     #[inline]
     pub fn keeps(self, draw: u32) -> bool {

@@ -2,7 +2,7 @@
 
 use adshard_engine::inventory::checks::ArchivedCheck;
 use adshard_engine::request::AdRequest;
-use adshard_engine::signature::sign;
+use adshard_engine::signature;
 use adshard_engine::time::Second;
 use http::Method;
 use serde::Deserialize;
@@ -32,10 +32,9 @@ pub fn question(check: &ArchivedCheck, request: &AdRequest<'_>, campaigns: &[&st
 }
 
 pub fn signed(check: &ArchivedCheck, question: Vec<u8>, now: Second) -> Outgoing<'static> {
-    let time = now.0.to_string();
-    let signature = sign(&check.secret, &[time.as_bytes(), b".", &question]);
+    let signature = signature::header(check.secrets.iter().map(|secret| secret.as_str()), now, &question);
     let mut outgoing = Outgoing::new(Method::POST, Body(question));
-    outgoing.set("content-type", "application/json").set("x-adshard-signature", format!("t={time},v1={signature}"));
+    outgoing.set("content-type", "application/json").set(signature::HEADER, signature);
     outgoing
 }
 

@@ -9,6 +9,7 @@ pub mod click;
 pub mod client;
 pub mod cookie_sync;
 pub mod eligibility;
+pub mod envelope;
 pub mod event_url;
 pub mod gzip;
 mod json;

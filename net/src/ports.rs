@@ -24,24 +24,52 @@ pub enum BindError {
 pub struct ShardListeners {
     pub shared: TcpListener,
     pub own: TcpListener,
+    pub secure: Option<TcpListener>,
+}
+
+impl ShardListeners {
+    pub fn iter(&self) -> impl Iterator<Item = &TcpListener> {
+        [&self.shared, &self.own].into_iter().chain(&self.secure)
+    }
+
+    pub fn try_clone(&self) -> io::Result<ShardListeners> {
+        let secure = self.secure.as_ref().map(TcpListener::try_clone).transpose()?;
+        Ok(ShardListeners { shared: self.shared.try_clone()?, own: self.own.try_clone()?, secure })
+    }
+
+    /// Connections are then refused, on every clone.
+    pub fn close(&self) {
+        self.iter().for_each(|listener| drop(socket2::SockRef::from(listener).shutdown(std::net::Shutdown::Both)));
+    }
 }
 
 pub fn shard_address(shared: SocketAddr, shard: usize) -> Option<SocketAddr> {
     Some(SocketAddr::new(shared.ip(), u16::try_from(usize::from(shared.port()) + 1 + shard).ok()?))
 }
 
-/// Returns the shared address too, since port 0 stands for any run of free ports.
-pub fn bind_shards(shared: SocketAddr, shards: usize) -> Result<(SocketAddr, Vec<ShardListeners>), BindError> {
+/// Port 0 stands for any run of free ports. `secure` is a further shared port.
+pub fn bind_shards(
+    shared: SocketAddr,
+    secure: Option<SocketAddr>,
+    shards: usize,
+) -> Result<Vec<ShardListeners>, BindError> {
+    // Binding it alone first fails if another server has it, where `SO_REUSEPORT` would share its traffic.
+    let claim = |address| {
+        let alone = bind(address, Sharing::Exclusive)?;
+        alone.local_addr().map(|address| (address, alone)).map_err(|error| BindError::Refused(address, error))
+    };
     patiently(|| {
-        // Binding it alone first fails if another server has it, where `SO_REUSEPORT` would share its traffic.
-        let alone = bind(shared, Sharing::Exclusive)?;
-        let shared = alone.local_addr().map_err(|error| BindError::Refused(shared, error))?;
+        let (shared, alone) = claim(shared)?;
         let own =
             |shard| bind(shard_address(shared, shard).ok_or(BindError::OutOfRange(shared.port()))?, Sharing::Exclusive);
         let own: Vec<_> = (0..shards).map(own).collect::<Result<_, _>>()?;
+        let secure = secure.map(claim).transpose()?.map(|(address, _)| address);
         drop(alone);
-        let listeners = own.into_iter().map(|own| Ok(ShardListeners { shared: bind(shared, Sharing::Shared)?, own }));
-        Ok((shared, listeners.collect::<Result<_, _>>()?))
+        let of_shard = |own| {
+            let secure = secure.map(|address| bind(address, Sharing::Shared)).transpose()?;
+            Ok(ShardListeners { shared: bind(shared, Sharing::Shared)?, own, secure })
+        };
+        own.into_iter().map(of_shard).collect()
     })
 }
 

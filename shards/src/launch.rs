@@ -5,16 +5,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Barrier};
 
+use adshard_engine::blocks::Blocks;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::Runtime;
-use adshard_net::server::{Limits, Proxies};
 use adshard_storage::History;
 use core_affinity::CoreId;
 use tokio::sync::watch;
 
 use crate::commit::Link;
 use crate::exchange::Services;
-use crate::fleet::FleetError;
+use crate::fleet::{FleetError, Options};
 use crate::logging::Logger;
 use crate::mailbox::Mailbox;
 use crate::shard::{Placement, Shard};
@@ -25,13 +25,14 @@ pub(crate) struct Launch {
     pub placement: Placement,
     pub setup: Setup,
     pub live: Live,
+    pub blocks: Option<Arc<Blocks>>,
     pub history: Arc<History>,
     /// No shard accepts until all can answer a hop, so that `/ready` is true of the whole server.
     pub restored: Arc<Barrier>,
     pub mailboxes: Arc<[Mailbox]>,
     pub writers: (Link, Logger),
     pub listeners: ShardListeners,
-    pub http: (Limits, Proxies, Services),
+    pub http: (Arc<Options>, Services),
 }
 
 impl Launch {
@@ -49,12 +50,14 @@ impl Launch {
     }
 
     fn run(self, serving: impl FnOnce()) -> Result<(), FleetError> {
-        let Launch { mut placement, setup, live, history, restored, mailboxes, writers, listeners, http } = self;
+        let Launch { mut placement, setup, live, blocks, history, restored, mailboxes, writers, listeners, http } =
+            self;
         // Pinned before anything is allocated, so that the shard's memory is local to its core.
         if !core_affinity::set_for_current(CoreId { id: placement.cpu }) {
             return Err(io::Error::other(format!("it cannot be pinned to CPU {}", placement.cpu)).into());
         }
-        let state = State::restore(placement.id, setup, live, &history, rand::make_rng())?;
+        let mut state = State::restore(placement.id, setup, live, &history, rand::make_rng())?;
+        state.decider.block(blocks);
         drop(history);
         let mut runtime = Runtime::new(placement.driver)?;
         placement.driver = runtime.driver;

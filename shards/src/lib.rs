@@ -6,10 +6,14 @@ mod fleet;
 mod launch;
 mod logging;
 mod mailbox;
+mod orders;
 mod shard;
 pub mod state;
 mod stats;
+mod timing;
 
-pub use fleet::{Fleet, FleetError, Options, Past, allowed_cpus};
+pub use exchange::{Comparisons, DebugTrace};
+pub use fleet::{Ending, Fleet, FleetError, Options, Past, Seat, allowed_cpus};
 pub use state::{Live, Solicited};
-pub use stats::{Counters, ShardStats};
+pub use stats::{Counters, DspHealth, ShardMetrics, ShardStats};
+pub use timing::{Histogram, STAGES, Trace};

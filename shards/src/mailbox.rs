@@ -13,7 +13,7 @@ use adshard_net::server::Reply;
 use crossbeam_queue::ArrayQueue;
 use slab::Slab;
 
-use crate::shard::Command;
+use crate::orders::Command;
 use crate::state::Job;
 
 /// The most jobs that may wait for a shard, and the most replies that it may wait for.
@@ -71,11 +71,20 @@ pub(crate) struct Post {
     /// The shards that have been sent something since their bells were rung.
     unrung: RefCell<Vec<ShardId>>,
     ringer: Cell<Option<Waker>>,
+    /// The jobs of partitions that are on their way to this shard.
+    parked: RefCell<Vec<(Ticket, Job)>>,
 }
 
 impl Post {
     pub(crate) fn new(id: ShardId, mailboxes: Arc<[Mailbox]>) -> Post {
-        Post { id, mailboxes, awaited: RefCell::default(), unrung: RefCell::default(), ringer: Cell::new(None) }
+        Post {
+            id,
+            mailboxes,
+            awaited: RefCell::default(),
+            unrung: RefCell::default(),
+            ringer: Cell::new(None),
+            parked: RefCell::default(),
+        }
     }
 
     pub(crate) fn mailbox(&self) -> &Mailbox {
@@ -87,10 +96,30 @@ impl Post {
         let mut awaited = self.awaited.borrow_mut();
         let ticket =
             Some(Ticket { sender: self.id, key: awaited.vacant_key() }).filter(|_| awaited.len() < MAX_HOPS)?;
-        self.mailboxes[owner.index()].jobs.push((ticket, job)).ok()?;
-        self.ring_soon(owner);
+        self.pass_on(owner, ticket, job).ok()?;
         let mut claim = Claim { post: self, key: Some(awaited.insert(Awaited::Waiting(None))) };
         Some(poll_fn(move |cx| claim.poll(cx.waker())))
+    }
+
+    /// Its reply goes to whoever sent it first. The ticket comes back if too many jobs wait there.
+    pub(crate) fn pass_on(&self, owner: ShardId, ticket: Ticket, job: Job) -> Result<(), Ticket> {
+        if owner == ShardId::ARRIVING {
+            let mut parked = self.parked.borrow_mut();
+            if parked.len() >= MAX_HOPS {
+                return Err(ticket);
+            }
+            parked.push((ticket, job));
+            return Ok(());
+        }
+        self.mailboxes[owner.index()]
+            .jobs
+            .push((ticket, job))
+            .map(|()| self.ring_soon(owner))
+            .map_err(|(ticket, _)| ticket)
+    }
+
+    pub(crate) fn take_parked(&self) -> Vec<(Ticket, Job)> {
+        self.parked.take()
     }
 
     pub(crate) fn reply(&self, ticket: Ticket, reply: Reply) {

@@ -8,26 +8,32 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use adshard_engine::decision::Billing;
-use adshard_engine::device::{User, UserKey};
-use adshard_engine::event::Keyring;
-use adshard_engine::partition::{Partition, ShardId};
+use adshard_engine::event::Epoch;
+use adshard_engine::partition::ShardId;
+use adshard_engine::sample::Sample;
 use adshard_engine::time::Second;
-use adshard_net::ads;
+use adshard_net::ads::sealed::Opener;
+use adshard_net::envelope::Envelope;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{self, Driver, Listening};
-use adshard_net::server::{Handler, Limits, Proxies, Reply, Request, Server};
+use adshard_net::server::{Handler, Proxies, Reply, Request, Server};
+use adshard_net::{ads, tag};
+use bytes::Bytes;
 use futures_util::FutureExt;
 use http::StatusCode;
 use tokio::sync::oneshot::Sender;
 
 use crate::commit::{Committer, Link};
 use crate::exchange::{Exchange, Services};
+use crate::fleet::Options;
 use crate::logging::{self, Logger};
 use crate::mailbox::{Mailbox, Post, Ticket};
-use crate::state::{Answer, BatchNumber, Change, Elsewhere, Job, Known, Live, Solicited, State, Unchanged};
-use crate::stats::ShardStats;
+use crate::state::{Answer, BatchNumber, Elsewhere, Job, State};
 
+const PROBE_EVERY: Duration = Duration::from_millis(5);
+const IDLE_PROBE_EVERY: Duration = Duration::from_millis(50);
+/// Until the control plane takes them.
+const MAX_CAPTURED: usize = 20_000;
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
 const SWEEP_AGAIN_AFTER: Duration = Duration::from_millis(1);
 /// What no one waits for is written at least this often.
@@ -35,23 +41,10 @@ const FLUSH_EVERY: Duration = Duration::from_millis(200);
 const WARN_EVERY: Duration = Duration::from_mins(10);
 const STOP_PATIENCE: Duration = Duration::from_secs(60);
 
-/// What the control plane asks of a shard. Each is carried out between two requests.
-pub(crate) enum Command {
-    Serve(Live, Sender<()>),
-    UseKeys(Keyring, Sender<()>),
-    Stats(Sender<ShardStats>),
-    Inspect(Option<User>, Sender<(Option<Known>, Billing)>),
-    /// The answer comes once they are durable.
-    Change(Vec<(User, Change)>, Sender<Result<(), Unchanged>>),
-    /// The notes of single memberships in some partitions.
-    Singles(Vec<Partition>, Sender<Vec<(UserKey, Vec<u8>)>>),
-    /// Ask for an ad request's bids, as a test.
-    Rehearse(Job, Sender<Option<(Live, Solicited)>>),
-    FlushLog(Sender<()>),
-    /// Finish the requests under way, and keep answering other shards.
-    Drain(Sender<()>),
-    /// Write the holds, close the journal and end. The answer is whether the disk took it all.
-    Stop(Sender<bool>),
+/// A sample of the ad requests that arrive.
+pub(crate) struct Capture {
+    pub share: Sample,
+    pub bodies: Vec<Bytes>,
 }
 
 /// Where a shard runs.
@@ -59,22 +52,27 @@ pub(crate) enum Command {
 pub(crate) struct Placement {
     pub id: ShardId,
     pub cpu: usize,
+    pub node: usize,
     pub address: SocketAddr,
     pub driver: Driver,
 }
 
 pub(crate) struct Shard {
-    placement: Placement,
-    state: Rc<RefCell<State>>,
-    exchange: Rc<Exchange>,
+    pub placement: Placement,
+    pub state: Rc<RefCell<State>>,
+    pub exchange: Rc<Exchange>,
     post: Post,
-    committer: Committer,
-    logger: Logger,
+    pub committer: Committer,
+    pub logger: Logger,
     bell: Listening,
-    server: Server,
+    pub server: Server,
     proxies: Proxies,
+    max_queue_delay: Duration,
+    reads_headers: Cell<bool>,
+    opener: RefCell<Opener>,
+    pub capture: RefCell<Option<Capture>>,
     /// Set once the shard is to stop.
-    stop: Cell<Option<Sender<bool>>>,
+    pub stop: Cell<Option<(Option<Epoch>, Sender<bool>)>>,
 }
 
 pub(crate) fn now() -> Second {
@@ -85,14 +83,15 @@ impl Shard {
     /// Starts accepting connections. It must be called on the shard's loop.
     pub(crate) fn open(
         placement: Placement,
-        state: State,
+        mut state: State,
         mailboxes: Arc<[Mailbox]>,
         listeners: ShardListeners,
         (link, logger): (Link, Logger),
-        (limits, proxies, services): (Limits, Proxies, Services),
+        (options, services): (Arc<Options>, Services),
     ) -> io::Result<Rc<Shard>> {
+        (state.timings.is_on, state.timings.traced) = (true, options.traced);
         let post = Post::new(placement.id, mailboxes);
-        let (bell, server) = (post.mailbox().bell.listen()?, Server::new(limits));
+        let (bell, server) = (post.mailbox().bell.listen()?, Server::new(options.limits));
         let (committer, state) = (Committer::new(link)?, Rc::new(RefCell::new(state)));
         let shard = Rc::new(Shard {
             placement,
@@ -103,27 +102,61 @@ impl Shard {
             logger,
             bell,
             server,
-            proxies,
+            proxies: options.proxies.clone(),
+            max_queue_delay: options.max_queue_delay,
+            reads_headers: Cell::new(false),
+            opener: RefCell::default(),
+            capture: RefCell::default(),
             stop: Cell::new(None),
         });
-        shard.server.listen(listeners.shared, shard.clone())?;
-        shard.server.listen(listeners.own, shard.clone())?;
+        shard.follow_catalog();
+        shard.server.listen(listeners.shared, None, shard.clone())?;
+        shard.server.listen(listeners.own, None, shard.clone())?;
+        listeners
+            .secure
+            .into_iter()
+            .try_for_each(|secure| shard.server.listen(secure, options.tls.clone(), shard.clone()))?;
         Ok(shard)
     }
 
+    pub(crate) fn follow_catalog(&self) {
+        self.exchange.follow_catalog();
+        let state = self.state.borrow();
+        let entrance = &state.live.snapshot.root().inventory.entrance;
+        self.reads_headers.set(entrance.has_signing || state.timings.traced.is_some());
+        self.opener.borrow_mut().use_secrets(entrance.device_secrets.iter().map(|secret| secret.as_str()));
+    }
+
     pub(crate) async fn run(self: Rc<Self>) {
-        let (ringer, committer, sweeper) = (self.clone(), self.clone(), self.clone());
+        let [ringer, committer, sweeper, prober] = [(); 4].map(|()| self.clone());
         drop(runtime::spawn(async move { ringer.post.ring_bells().await }));
         drop(runtime::spawn(async move { committer.committer.run(&committer.state).await }));
         drop(runtime::spawn(async move { sweeper.keep_house().await }));
-        let done = loop {
+        drop(runtime::spawn(async move { prober.probe_queue().await }));
+        let (epoch, done) = loop {
             self.bell.wait().await;
             self.post.collect(|ticket, job| self.run_forwarded(ticket, job), |command| self.obey(command));
-            if let Some(done) = self.stop.take() {
-                break done;
+            if let Some(stop) = self.stop.take() {
+                break stop;
             }
         };
-        let _ = done.send(runtime::within(STOP_PATIENCE, self.close_journal()).await == Some(true));
+        let _ = done.send(runtime::within(STOP_PATIENCE, self.close_journal(epoch)).await == Some(true));
+    }
+
+    /// A timer waits in the queue as a request does. Only the shard's own work counts, since refusing cures nothing else.
+    async fn probe_queue(&self) {
+        let mut nap = IDLE_PROBE_EVERY;
+        loop {
+            let (began, cpu_before) = (Instant::now(), runtime::thread_cpu_time());
+            runtime::sleep(nap).await;
+            let (elapsed, worked) = (began.elapsed(), runtime::thread_cpu_time() - cpu_before);
+            self.state.borrow_mut().shedder.observe(
+                elapsed.saturating_sub(nap).min(worked),
+                self.max_queue_delay,
+                elapsed,
+            );
+            nap = if worked * 4 > elapsed { PROBE_EVERY } else { IDLE_PROBE_EVERY };
+        }
     }
 
     async fn keep_house(&self) {
@@ -151,15 +184,20 @@ impl Shard {
         }
     }
 
-    async fn close_journal(&self) -> bool {
+    async fn close_journal(&self, epoch: Option<Epoch>) -> bool {
         self.exchange.courier.stop().await;
+        epoch.into_iter().for_each(|epoch| self.state.borrow_mut().begin_epoch(epoch));
         let last = self.state.borrow_mut().stop(now());
         self.logger.send(&mut self.state.borrow_mut().log);
-        self.committer.send_soon(&self.state.borrow().batches);
-        self.committer.outcome(&self.state, last).await
+        self.is_durable(last).await
     }
 
+    #[inline]
     fn run_job(&self, job: &Job) -> Result<Answer, Elsewhere> {
+        catch_unwind(AssertUnwindSafe(|| self.run_unguarded(job))).unwrap_or_else(|_| Ok(Answer::Now(self.failure())))
+    }
+
+    fn run_unguarded(&self, job: &Job) -> Result<Answer, Elsewhere> {
         let state = &mut *self.state.borrow_mut();
         let answer = state.run(job, now());
         while let Some((owner, job)) = state.outbox.pop() {
@@ -178,8 +216,21 @@ impl Shard {
     }
 
     /// Boxed, because it is large and would make every request's future so.
-    fn auction(&self, job: &Job) -> impl Future<Output = Result<Reply, Elsewhere>> {
-        Box::pin(async { self.exchange.hold(job).await.inspect(|_| self.send_on(&mut self.state.borrow_mut())) })
+    fn auction(&self, job: Job) -> impl Future<Output = Result<Reply, (Elsewhere, Job)>> {
+        Box::pin(async {
+            let outcome = AssertUnwindSafe(self.exchange.hold(job)).catch_unwind().await;
+            outcome.unwrap_or_else(|_| Ok(self.failure())).inspect(|_| self.send_on(&mut self.state.borrow_mut()))
+        })
+    }
+
+    fn failure(&self) -> Reply {
+        self.state.borrow_mut().counters.errors += 1;
+        Reply::internal_error()
+    }
+
+    fn overloaded(&self) -> Reply {
+        self.state.borrow_mut().counters.shed += 1;
+        Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the shard that owns this user is overloaded")
     }
 
     async fn when_committed(&self, batch: BatchNumber, reply: Reply) -> Reply {
@@ -187,108 +238,67 @@ impl Shard {
     }
 
     fn run_forwarded(self: &Rc<Self>, ticket: Ticket, job: Job) {
-        match catch_unwind(AssertUnwindSafe(|| self.run_job(&job))) {
-            Ok(Ok(Answer::Now(reply))) => self.post.reply(ticket, reply),
-            Ok(Ok(Answer::Committed(batch, reply))) => {
+        match self.run_job(&job) {
+            Ok(Answer::Now(reply)) => self.post.reply(ticket, reply),
+            Ok(Answer::Committed(batch, reply)) => {
                 let shard = self.clone();
                 drop(runtime::spawn(async move { shard.post.reply(ticket, shard.when_committed(batch, reply).await) }));
             }
-            Ok(Ok(Answer::Auction)) => {
+            Ok(Answer::Auction) => {
                 let shard = self.clone();
                 drop(runtime::spawn(async move {
-                    let reply = AssertUnwindSafe(shard.auction(&job)).catch_unwind().await.ok().and_then(Result::ok);
-                    shard.post.reply(ticket, reply.unwrap_or_else(Reply::internal_error));
+                    match shard.auction(job).await {
+                        Ok(reply) => shard.post.reply(ticket, reply),
+                        Err((elsewhere, job)) => shard.pass_on(elsewhere, ticket, job),
+                    }
                 }));
             }
-            // Every shard has the same table, so a job never needs a second hop.
-            Ok(Err(Elsewhere(_))) | Err(_) => self.post.reply(ticket, Reply::internal_error()),
+            Err(elsewhere) => self.pass_on(elsewhere, ticket, job),
         }
     }
 
-    /// An answer that cannot be sent is one that no one waits for any more.
-    fn obey(self: &Rc<Self>, command: Command) {
-        match command {
-            Command::Serve(live, done) => {
-                let is_new_catalog = live.version != self.state.borrow().version();
-                self.state.borrow_mut().switch_to(live);
-                if is_new_catalog {
-                    self.exchange.follow_catalog();
-                }
-                let _ = done.send(());
-            }
-            Command::UseKeys(keyring, done) => {
-                self.state.borrow_mut().set_keys(keyring);
-                let _ = done.send(());
-            }
-            Command::Stats(answer) => drop(answer.send(self.stats())),
-            Command::Inspect(user, answer) => {
-                let known = user.map(|user| self.state.borrow().known_of(user, now()));
-                drop(answer.send((known, self.state.borrow().batches.billing())));
-            }
-            Command::Change(changes, answer) => {
-                let (shard, batch) = (self.clone(), self.state.borrow_mut().change(&changes, now()));
-                self.committer.send_soon(&self.state.borrow().batches);
-                drop(runtime::spawn(async move {
-                    let durable = async {
-                        shard
-                            .committer
-                            .outcome(&shard.state, batch?)
-                            .await
-                            .then_some(())
-                            .ok_or(Unchanged::JournalFailing)
-                    };
-                    answer.send(durable.await)
-                }));
-            }
-            Command::Singles(partitions, answer) => {
-                let state = self.state.borrow();
-                drop(
-                    answer.send(partitions.into_iter().flat_map(|partition| state.singles(partition, now())).collect()),
-                );
-            }
-            Command::Rehearse(job, answer) => {
-                let exchange = self.exchange.clone();
-                drop(runtime::spawn(async move {
-                    drop(answer.send(AssertUnwindSafe(exchange.rehearse(&job)).catch_unwind().await.ok().flatten()));
-                }));
-            }
-            Command::FlushLog(done) => {
-                self.logger.send(&mut self.state.borrow_mut().log);
-                let _ = done.send(());
-            }
-            Command::Drain(done) => {
-                let shard = self.clone();
-                drop(runtime::spawn(async move {
-                    shard.server.drain().await;
-                    done.send(())
-                }));
-            }
-            Command::Stop(done) => self.stop.set(Some(done)),
+    /// Only while partitions move does a job need a second hop.
+    fn pass_on(&self, Elsewhere(owner): Elsewhere, ticket: Ticket, job: Job) {
+        if let Err(ticket) = self.post.pass_on(owner, ticket, job) {
+            self.post.reply(ticket, self.overloaded());
         }
     }
 
-    fn stats(&self) -> ShardStats {
-        let (state, connections) = (self.state.borrow(), self.server.counts());
-        ShardStats {
-            shard: self.placement.id,
-            cpu: self.placement.cpu,
-            partitions: state.owned.len(),
-            counters: state.counters,
-            address: self.placement.address,
-            io: self.placement.driver.to_string(),
-            catalog_version: state.version(),
-            journal_failing: state.batches.billing() == Billing::Stopped,
-            users: state.counts.users.count(),
-            user_bytes: state.counts.users.bytes(),
-            attribution_bytes: state.counts.attribution.bytes(),
-            note_bytes: state.counts.notes.bytes(),
-            owed_notices: state.counts.notices.ads().len(),
-            lost_log_entries: self.logger.lost(),
-            checks: self.exchange.check_counts(),
-            connections: connections.open,
-            connections_refused: connections.refused,
-            connections_timed_out: connections.timed_out,
+    pub(crate) fn run_parked(self: &Rc<Self>) {
+        self.post.take_parked().into_iter().for_each(|(ticket, job)| self.run_forwarded(ticket, job));
+    }
+
+    /// Leaves an ad request as the plain JSON that the rest of the way reads.
+    fn unwrap(&self, request: &mut Request, is_protobuf: bool) -> Result<(), Reply> {
+        if is_protobuf {
+            request.body = ads::protobuf::request_as_json(&request.body)?;
         }
+        let is_for_ads = || matches!(request.uri.path(), ads::PATH | tag::ADS_PATH);
+        let (mut opener, mut capture) = (self.opener.borrow_mut(), self.capture.borrow_mut());
+        if (opener.is_in_use() || capture.is_some()) && is_for_ads() {
+            opener.is_in_use().then(|| opener.open(&mut request.body)).transpose()?;
+            let capture =
+                capture.as_mut().filter(|it| it.bodies.len() < MAX_CAPTURED && it.share.keeps(rand::random()));
+            capture.into_iter().for_each(|capture| capture.bodies.push(Bytes::copy_from_slice(&request.body)));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    async fn answer(&self, job: Job) -> Reply {
+        self.state.borrow_mut().counters.requests += u64::from(!matches!(job, Job::Ready));
+        let (Elsewhere(owner), job) = match self.run_job(&job) {
+            Ok(Answer::Now(reply)) => return reply,
+            Ok(Answer::Committed(batch, reply)) => return self.when_committed(batch, reply).await,
+            Ok(Answer::Auction) => match self.auction(job).await {
+                Ok(reply) => return reply,
+                Err(elsewhere) => elsewhere,
+            },
+            Err(elsewhere) => (elsewhere, job),
+        };
+        let Some(reply) = self.post.forward(owner, job) else { return self.overloaded() };
+        self.state.borrow_mut().counters.forwarded += u64::from(owner != ShardId::ARRIVING);
+        reply.await
     }
 }
 
@@ -297,37 +307,17 @@ impl Handler for Shard {
         Some(&self.proxies)
     }
 
+    fn reads_headers(&self) -> bool {
+        self.reads_headers.get()
+    }
+
     async fn handle(&self, mut request: Request) -> Reply {
-        let is_protobuf = request.is_protobuf && request.uri.path() == ads::PATH;
-        let read = is_protobuf.then(|| ads::protobuf::request_as_json(&request.body).map(|json| request.body = json));
-        let job = match read.unwrap_or(Ok(())).and_then(|()| Job::of(request)) {
+        let (envelope, is_protobuf) = (Envelope::of(&request), request.is_protobuf && request.uri.path() == ads::PATH);
+        let job = match self.unwrap(&mut request, is_protobuf).and_then(|()| Job::of(request, envelope)) {
             Ok(job) => job,
             Err(reply) => return reply,
         };
         let reply = self.answer(job).await;
         if is_protobuf { ads::protobuf::reply_from_json(reply) } else { reply }
-    }
-}
-
-impl Shard {
-    #[inline]
-    async fn answer(&self, job: Job) -> Reply {
-        self.state.borrow_mut().counters.requests += u64::from(!matches!(job, Job::Ready));
-        let Elsewhere(owner) = match self.run_job(&job) {
-            Ok(Answer::Now(reply)) => return reply,
-            Ok(Answer::Committed(batch, reply)) => return self.when_committed(batch, reply).await,
-            Ok(Answer::Auction) => match self.auction(&job).await {
-                Ok(reply) => return reply,
-                Err(elsewhere) => elsewhere,
-            },
-            Err(elsewhere) => elsewhere,
-        };
-        let hop = self.post.forward(owner, job);
-        self.state.borrow_mut().counters.forwarded += u64::from(hop.is_some());
-        self.state.borrow_mut().counters.shed += u64::from(hop.is_none());
-        match hop {
-            Some(reply) => reply.await,
-            None => Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the shard that owns this user is overloaded"),
-        }
     }
 }

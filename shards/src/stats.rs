@@ -8,13 +8,21 @@ use adshard_engine::frequency::Confirmation;
 use adshard_engine::partition::ShardId;
 use serde::{Deserialize, Serialize};
 
+use crate::state::Totals;
+use crate::timing::Histogram;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShardStats {
     pub shard: ShardId,
     pub cpu: usize,
+    pub node: usize,
     pub partitions: usize,
     #[serde(flatten)]
     pub counters: Counters,
+    pub cpu_seconds: f64,
+    /// How long a request has lately had to wait for the shard, and the share of ad requests that it refuses for that.
+    pub queue_delay_seconds: f64,
+    pub shed_share: f32,
     pub address: SocketAddr,
     pub io: String,
     pub catalog_version: u32,
@@ -38,6 +46,21 @@ pub struct ShardStats {
     pub connections_timed_out: u64,
 }
 
+pub struct ShardMetrics {
+    pub stats: ShardStats,
+    pub totals: Totals,
+    /// By [`STAGES`](crate::STAGES).
+    pub stages: [Histogram; 5],
+    pub dsps: Vec<DspHealth>,
+}
+
+pub struct DspHealth {
+    pub id: String,
+    pub times: Histogram,
+    pub in_flight: usize,
+    pub is_cut_off: bool,
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct CheckCounts {
     pub calls: u64,
@@ -56,9 +79,18 @@ pub struct Counters {
     pub forwarded: u64,
     /// Those that were refused because the other shard's mailbox was full.
     pub shed: u64,
+    /// Ad requests that this shard refused: for its queue, for a rate limit, and for their signatures.
+    pub overloaded: u64,
+    pub rate_limited: u64,
+    pub badly_signed: u64,
+    /// Requests that failed here by a fault of the server's own.
+    pub errors: u64,
     /// Ad requests that this shard decided, and how many of them got an ad.
     pub decisions: u64,
     pub filled: u64,
+    /// What their ads would earn if all were shown, and the sum of the squares of that.
+    pub worth: f64,
+    pub worth_squared: f64,
     /// Those with several IDs, and with consent to link them.
     pub linkable: u64,
     pub impressions: u64,

@@ -80,12 +80,15 @@ impl Archive {
             is_old |= age >= MAX_TAIL_AGE.min(self.retention);
         }
         if now >= self.not_before && (is_old || bytes >= MIN_TAIL_BYTES.max(size / 4)) {
-            let written = History::load(&self.folder)
-                .and_then(|history| history.write_checkpoint(&self.folder, calendar, now.into()));
-            written.inspect_err(|_| self.not_before = now + RETRY_AFTER)?;
-            self.checkpointed = checkpointed(&self.folder)?;
+            self.checkpoint(calendar, now).inspect_err(|_| self.not_before = now + RETRY_AFTER)?;
         }
         Ok(())
+    }
+
+    /// Of all closed segments.
+    pub fn checkpoint(&mut self, calendar: &Calendar, now: SystemTime) -> Result<()> {
+        History::load(&self.folder)?.write_checkpoint(&self.folder, calendar, now.into())?;
+        checkpointed(&self.folder).map(|checkpointed| self.checkpointed = checkpointed)
     }
 
     fn delete_old(&self, now: SystemTime) -> Result<()> {

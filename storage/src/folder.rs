@@ -16,9 +16,10 @@ use crate::secrets::KEYS;
 
 const ADDRESSES: (&str, u32) = ("server.json", 1);
 /// All that a server replaces or deletes.
-const WRITTEN: [&str; 9] = [
+const WRITTEN: [&str; 10] = [
     ADDRESSES.0,
     "catalog.db",
+    "admin.db",
     "versions",
     "snapshot.bin",
     "journal",
@@ -48,6 +49,8 @@ pub struct Lock {
 pub struct ServerAddresses {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
+    /// The TLS port.
+    pub secure: Option<SocketAddr>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -13,13 +13,14 @@ mod history;
 pub mod journal;
 pub mod log;
 mod mapping;
+pub mod registry;
 pub mod reports;
 mod secrets;
 pub mod snapshot_file;
 pub mod text;
 
 pub use archive::Archive;
-pub use catalogs::{CatalogSource, CatalogStore, CatalogVersion, Origin};
+pub use catalogs::{CatalogSource, CatalogStore, CatalogVersion, NewVersion, Origin};
 pub use error::StorageError;
 pub use folder::{DataFolder, Lock, ServerAddresses};
 pub use frame::encode;

@@ -13,7 +13,7 @@ use crate::folder::DataFolder;
 use crate::format::FileFormat;
 use crate::frame;
 
-const FORMAT: FileFormat = FileFormat { magic: b"adshard-dlog", version: 3 };
+const FORMAT: FileFormat = FileFormat { magic: b"adshard-dlog", version: 4 };
 const EXTENSION: &str = ".log";
 const FULL_BYTES: u64 = 16 << 20;
 const FULL_AGE: Duration = Duration::from_mins(10);

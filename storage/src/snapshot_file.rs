@@ -42,6 +42,14 @@ pub fn open(folder: &DataFolder, catalog_digest: u64) -> Result<Snapshot> {
     Snapshot::new(payload).map_err(|error| StorageError::damaged(&path, error))
 }
 
+/// In memory of this thread's node, in huge pages if the kernel has them.
+pub fn copy(bytes: &[u8]) -> std::io::Result<bytes::Bytes> {
+    let mut map = memmap2::MmapMut::map_anon(bytes.len())?;
+    let _is_only_a_hint = map.advise(memmap2::Advice::HugePage);
+    map.copy_from_slice(bytes);
+    Ok(bytes::Bytes::from_owner(map))
+}
+
 #[cfg(test)]
 mod tests {
     use adshard_engine::catalog::{Format, check};

@@ -16,7 +16,7 @@ use rand::{RngExt, SeedableRng};
 use tempfile::TempDir;
 
 fn commit(writer: &mut Writer, entries: &[u8], closes: bool) {
-    writer.commit(&mut Batch { entries: entries.into(), closes }).unwrap();
+    writer.commit(&mut Batch { entries: entries.into(), closes, begins: None }).unwrap();
 }
 
 fn event(at: Moment, labels: &[u8], user: Option<UserKey>) -> Entry<'_> {

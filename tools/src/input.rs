@@ -6,11 +6,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use adshard_engine::catalog::{self, Catalog, Checked, FileUse, MAX_CATALOG_BYTES};
+use adshard_engine::catalog::{self, Catalog, Checked, FileUse, MAX_CATALOG_BYTES, Surroundings};
 use adshard_engine::snapshot::{self, Snapshot};
 use adshard_engine::time::Second;
 use adshard_net::server::MAX_BODY_BYTES;
-use adshard_storage::{CatalogSource, text};
+use adshard_storage::{CatalogSource, CatalogStore, DataFolder, text};
 use anyhow::{Context, Result, bail};
 
 use crate::audiences::sources;
@@ -39,11 +39,24 @@ pub(crate) fn check<T>(source: &CatalogSource, then: impl FnOnce(Catalog<'_>) ->
 
 pub(crate) fn check_at<T>(source: &CatalogSource, now: Second, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
     let probe = |file_use: FileUse<'_>, path: &str| sources::probe(&source.name, file_use, path);
-    catalog::check_with_files(&source.text, source.format(), now, &probe, then)
+    catalog::check_in(
+        &source.text,
+        source.format(),
+        now,
+        Surroundings { probe: &probe, ..Surroundings::default() },
+        then,
+    )
 }
 
 pub(crate) fn compile(catalog: Catalog<'_>) -> Snapshot {
     snapshot::compile(catalog).into()
+}
+
+/// A version that was live. Its files and its secrets are not read.
+pub(crate) fn stored_snapshot(folder: &DataFolder, number: u32) -> Result<Snapshot> {
+    let (store, gone) = (CatalogStore::open(folder)?, || format!("the text of catalog version {number} is not kept"));
+    let source = store.source(&store.version(number)?.with_context(gone)?).with_context(gone)?;
+    catalog::check(&source.text, source.format(), Second(0), compile).value.with_context(gone)
 }
 
 /// Calls `each` with every line of a request file that is not blank, and its number.
@@ -102,4 +115,25 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
 pub(crate) fn network(text: &str) -> Result<ipnet::IpNet, &'static str> {
     let (text, remedy) = (text.trim(), "write addresses or ranges, such as 10.0.0.0/8");
     text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(Into::into)).map_err(|_| remedy)
+}
+
+/// From 0 to 1, or a percentage.
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text
+        .trim()
+        .strip_suffix('%')
+        .map_or_else(|| text.trim().parse(), |percent| percent.trim().parse().map(|it: f64| it / 100.0));
+    share.ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("write a number from 0 to 1, or a percentage")
+}
+
+/// Such as `0-3,8`, each below `end`.
+pub(crate) fn numbers(text: &str, end: usize) -> Result<Vec<usize>, String> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+            .filter(|range| !range.is_empty() && *range.end() < end)
+    };
+    let ranges = text.split(',').map(range).collect::<Option<Vec<_>>>();
+    let all = ranges.ok_or(format!("write numbers or ranges below {end}, such as 0-3,8"))?.into_iter().flatten();
+    Ok(std::collections::BTreeSet::from_iter(all).into_iter().collect())
 }

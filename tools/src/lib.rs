@@ -4,6 +4,8 @@ mod admin_client;
 mod audiences;
 mod commands;
 mod control;
+mod doctor;
+mod haproxy;
 mod input;
 mod lines;
 mod mock_dsp;
@@ -12,6 +14,8 @@ mod output;
 pub mod replay;
 mod report;
 mod spare_time;
+mod spreadsheet;
+mod topology;
 
 pub use commands::Cli;
 pub use open_files::raise_open_files;

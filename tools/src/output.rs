@@ -76,6 +76,7 @@ fn cell(value: &Value) -> String {
         Value::Object(parts) => {
             Vec::from_iter(parts.iter().map(|(name, part)| format!("{name} {}", cell(part)))).join(", ")
         }
+        Value::Array(items) => Vec::from_iter(items.iter().map(cell)).join(", "),
         other => other.to_string(),
     }
 }
@@ -107,6 +108,27 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = impl Into<Ro
         column.set_padding((0, 2));
     }
     table.trim_fmt()
+}
+
+/// What others wrote must not steer the terminal.
+fn shown(value: &Value) -> String {
+    cell(value).replace(char::is_control, " ")
+}
+
+/// These keys of some objects.
+pub(crate) fn records(columns: &[&str], records: &[Value]) -> String {
+    table(columns, records.iter().map(|record| columns.iter().map(|&column| shown(&record[column]))))
+}
+
+/// Each key of an object that has a value, on a line.
+pub(crate) fn fields(object: &Value) -> String {
+    let all = object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key, shown(value)))
+        .filter(|(_, text)| !text.is_empty());
+    Vec::from_iter(all.map(|(key, text)| format!("{key}: {text}"))).join("\n")
 }
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {

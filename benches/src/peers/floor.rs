@@ -55,7 +55,7 @@ async fn on_hyper(address: SocketAddr, body: String) -> Result<()> {
         idle: Duration::from_secs(75),
         request: Duration::from_secs(10),
     });
-    server.listen(adshard_net::ports::bind_exclusive(address)?, Rc::new(Constant(body)))?;
+    server.listen(adshard_net::ports::bind_exclusive(address)?, None, Rc::new(Constant(body)))?;
     std::future::pending().await
 }
 

@@ -19,7 +19,7 @@ use crate::server::{Server, binary};
 use crate::workload::Traffic;
 use crate::wrk::{Cost, Wrk};
 
-const BIDDERS: usize = 6;
+pub(super) const BIDDERS: usize = 6;
 /// Prebid Server is measured with whichever of these is best.
 const GC_PERCENTS: [u32; 3] = [100, 800, 3200];
 const IN_FLIGHT: usize = 5000;
@@ -27,7 +27,7 @@ const DEADLINE: Duration = Duration::from_secs(2);
 const FAULTS_LAST: Duration = Duration::from_secs(40);
 
 /// One process plays them all, each by its own query.
-fn mocks(queries: &[&str]) -> Result<(Process, Vec<Bidder>)> {
+pub(super) fn mocks(queries: &[&str]) -> Result<(Process, Vec<Bidder>)> {
     let (address, mut command) = (free_address()?, Cpus::Load.command(binary()?)?);
     command
         .args(["mock-dsp", "--notices=false", "--price=1-20", "--listen", &address.to_string()])
@@ -37,7 +37,7 @@ fn mocks(queries: &[&str]) -> Result<(Process, Vec<Bidder>)> {
 }
 
 /// Each DSP is on every slot, and has the keys of `more`.
-fn with_dsps(catalog: &str, bidders: &[Bidder], more: &Value) -> Result<String> {
+pub(super) fn with_dsps(catalog: &str, bidders: &[Bidder], more: &Value) -> Result<String> {
     let mut catalog: Value = serde_json::from_str(catalog)?;
     let slots = Value::from_iter(catalog["slots"].as_array().into_iter().flatten().map(|slot| slot["id"].clone()));
     let dsp = |(id, endpoint): &Bidder| {
@@ -60,7 +60,7 @@ fn as_openrtb(body: &str, bidders: &[Bidder]) -> Result<String> {
 }
 
 /// One column of the report, for each DSP.
-fn by_dsp(server: &Server, column: &str) -> Result<Vec<f64>> {
+pub(super) fn by_dsp(server: &Server, column: &str) -> Result<Vec<f64>> {
     let rows: Vec<Value> = serde_json::from_value(server.ask(&["report", "--by", "dsp"])?)?;
     rows.iter().map(|row| row[column].as_f64().with_context(|| format!("a DSP has no {column}"))).collect()
 }

@@ -7,6 +7,7 @@ pub(crate) mod frequency;
 pub(crate) mod growth;
 pub(crate) mod latency;
 pub(crate) mod matching;
+pub(crate) mod operating;
 pub(crate) mod pacing;
 pub(crate) mod pages;
 pub(crate) mod reports;

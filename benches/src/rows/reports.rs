@@ -123,7 +123,7 @@ fn fill(folder: &DataFolder, seed: u64) -> Result<()> {
             encode(&Entry::Event(event), &mut entries);
         }
         // The last stays open, as on a running server.
-        writer.commit(&mut Batch { entries, closes: segment + 1 < SEGMENTS })?;
+        writer.commit(&mut Batch { entries, closes: segment + 1 < SEGMENTS, begins: None })?;
         if (segment + 1) % SEGMENTS_PER_CHECKPOINT == 0 {
             archive.tend(&Calendar::UTC, SystemTime::now())?;
         }

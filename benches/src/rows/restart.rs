@@ -76,7 +76,7 @@ fn fill(folder: &DataFolder) -> Result<()> {
     let caps: Vec<_> = (0..ENTRIES_PER_USER).map(cap).collect();
     let (at, labels) = (Moment::utc(now.into()), PackedLabels(b"c0\na\nr\ns"));
     let (mut archive, mut batch) =
-        (Archive::open(folder, Duration::ZERO)?, Batch { entries: Vec::new(), closes: true });
+        (Archive::open(folder, Duration::ZERO)?, Batch { entries: Vec::new(), closes: true, begins: None });
     for user in 0..USERS {
         let partition = Partition::new((user % PARTITIONS) as u16).context("no such partition")?;
         let ad = AdId { partition, epoch: Epoch(1), serial: (user / PARTITIONS) as u64 };

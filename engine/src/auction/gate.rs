@@ -45,6 +45,11 @@ enum Breaker {
 }
 
 impl Gate {
+    /// Whether its breaker lets nothing through, or only probes.
+    pub fn is_cut_off(&self) -> bool {
+        matches!(self.breaker, Breaker::Open { .. } | Breaker::Probing { .. })
+    }
+
     /// A call that is let through has been counted against the rate, and unless it is a test against the day's limit.
     pub fn admit(
         &mut self,

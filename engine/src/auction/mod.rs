@@ -26,7 +26,7 @@ use crate::event::PackedLabels;
 use crate::exchange::ArchivedDeal;
 use crate::frequency::Cap;
 use crate::inventory::checks::Verdicts;
-use crate::log::LoggedBid;
+use crate::log::{LoggedBid, LoggedOffer};
 use crate::marks::Mark;
 use crate::money::Money;
 use crate::reason::Reason;
@@ -175,6 +175,15 @@ impl<'a> Auction<'a> {
                 paid: candidate.filter(|_| refusal.is_none()).map(|candidate| candidate.paid()),
                 reason: refusal.as_ref().map(|refusal| refusal.reason),
                 detail: refusal.as_ref().map_or("", |refusal| clip(&refusal.detail)),
+                offer: candidate.map(|Candidate { bid, .. }| LoggedOffer {
+                    price: bid.price,
+                    currency: clip(&bid.currency),
+                    advertiser: bid.advertisers.first().map_or("", |name| clip(name)),
+                    category: bid.categories.first().map_or("", |name| clip(name)),
+                    format: bid.format.unwrap_or_default() as u8,
+                    size: bid.size,
+                    seconds: bid.seconds,
+                }),
             };
         let mut bids: SmallVec<[_; 8]> =
             self.candidates.iter().filter(|bid| self.invitations[bid.invitation].requested == requested).collect();

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{AdId, PackedLabels};
+use crate::partition::Partition;
 use crate::time::Second;
 
 /// About what one takes in the table.
@@ -85,9 +86,10 @@ impl Notices {
         self.bytes
     }
 
-    /// Appends them all, and forgets them.
-    pub(crate) fn drain(&mut self, out: &mut Vec<u8>) {
-        let all = Vec::from_iter(std::mem::take(self).owed);
+    /// Appends a partition's, and forgets them.
+    pub(crate) fn drain(&mut self, partition: Partition, out: &mut Vec<u8>) {
+        let all = Vec::from_iter(self.owed.extract_if(|ad, _| ad.partition == partition));
+        self.bytes -= all.iter().map(|(_, notice)| notice.bytes()).sum::<usize>();
         *out = postcard::to_extend(&all, std::mem::take(out)).expect("notices always serialise");
     }
 

@@ -35,7 +35,7 @@ impl Bid<'_> {
     }
 
     /// In the order of [`Traits::marks`](marks::Traits::marks).
-    pub(super) fn marks(&self, dsp: &str, inventory: &ArchivedInventory) -> Vec<Mark> {
+    pub(crate) fn marks(&self, dsp: &str, inventory: &ArchivedInventory) -> Vec<Mark> {
         let mut all = Vec::with_capacity(12);
         all.extend([Facet::Advertiser.mark(&self.advertiser(inventory)), Facet::Product.mark(&self.bundle)]);
         all.extend([Facet::Ad.mark(&self.name(dsp)), Facet::Dsp.mark(dsp), marks::any_dsp()]);

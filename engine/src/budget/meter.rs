@@ -67,7 +67,7 @@ impl MeterId {
         [Measure::Money, Measure::Impressions, Measure::Clicks, Measure::Requests][self.0 as usize >> 1 & 0b11]
     }
 
-    pub(crate) fn is_daily(self) -> bool {
+    pub fn is_daily(self) -> bool {
         self.0 & 1 == Period::Daily as u64
     }
 

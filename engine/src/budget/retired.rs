@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::{Limit, MeterId, Owner};
-use crate::snapshot::layout::ArchivedRoot;
+use crate::snapshot::Snapshot;
 
 #[derive(Default)]
 pub struct RetiredLimits(HashMap<MeterId, u128>);
@@ -17,14 +17,14 @@ impl FromIterator<Limit> for RetiredLimits {
 
 impl RetiredLimits {
     /// Those of one catalog that the next does not have.
-    pub fn between(old: &ArchivedRoot, new: &ArchivedRoot) -> Vec<Limit> {
+    pub fn between(old: &Snapshot, new: &Snapshot) -> Vec<Limit> {
         let mut known: HashSet<_> = new.limits().map(Limit::meter).collect();
         old.limits().filter(|limit| known.insert(limit.meter())).copied().collect()
     }
 
     /// The limit on a meter now: the catalog's, or else the last that was in force, or else the ad's own.
-    pub fn in_force(&self, root: &ArchivedRoot, owner: Owner, meter: MeterId, when_served: &[Limit]) -> Option<u128> {
+    pub fn in_force(&self, snapshot: &Snapshot, owner: Owner, meter: MeterId, when_served: &[Limit]) -> Option<u128> {
         let among = |limits: &[Limit]| limits.iter().find(|limit| limit.meter() == meter).map(Limit::amount);
-        root.limits_of(owner).map_or_else(|| self.0.get(&meter).copied().or_else(|| among(when_served)), among)
+        snapshot.limits_of(owner).map_or_else(|| self.0.get(&meter).copied().or_else(|| among(when_served)), among)
     }
 }

@@ -17,6 +17,7 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     pub severity: Severity,
+    /// Zero if it is about an edit, and no text.
     pub line: usize,
     pub column: usize,
     /// The cause and the remedy.
@@ -29,7 +30,10 @@ impl fmt::Display for Fault {
             Severity::Error => "error",
             Severity::Warning => "warning",
         };
-        write!(f, "{}:{}: {severity}: {}", self.line, self.column, self.message)
+        if self.line > 0 {
+            write!(f, "{}:{}:", self.line, self.column)?;
+        }
+        write!(f, " {severity}: {}", self.message)
     }
 }
 

@@ -3,11 +3,12 @@
 mod document;
 mod fault;
 mod lint;
+pub mod objects;
 mod read;
 
 pub use document::{Format, MAX_CATALOG_BYTES};
 pub use fault::{Fault, Severity};
-pub use read::{Booking, id, moment, seconds};
+pub use read::{Booking, KEYS, id, millionths, moment, seconds};
 
 use crate::auction::{Format as AdFormat, Part, Parts};
 use crate::budget::{Limit, Owner, Pacing};
@@ -37,7 +38,7 @@ pub struct Checked<T> {
 
 /// Reads and checks a catalog, and hands it to `then` if it is sound. `now` decides which campaigns have ended.
 pub fn check<T>(text: &str, format: Format, now: Second, then: impl FnOnce(Catalog<'_>) -> T) -> Checked<T> {
-    check_with_files(text, format, now, &|_, _| Ok(()), then)
+    check_in(text, format, now, Surroundings::default(), then)
 }
 
 /// What a file that the catalog names is for.
@@ -52,16 +53,32 @@ pub enum FileUse<'a> {
 /// Says what is wrong with a file that the catalog names, and the remedy.
 pub type Probe<'p> = &'p dyn Fn(FileUse<'_>, &str) -> Result<(), String>;
 
-pub fn check_with_files<T>(
+/// The values that a secret has now, newest first, or the remedy for having none.
+pub type Vault<'v> = &'v dyn Fn(&str) -> Result<Vec<String>, String>;
+
+/// What a catalog refers to. By default every file is sound, and every secret has a value that fits anywhere.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'s> {
+    pub probe: Probe<'s>,
+    pub secret: Vault<'s>,
+}
+
+impl Default for Surroundings<'_> {
+    fn default() -> Self {
+        Surroundings { probe: &|_, _| Ok(()), secret: &|_| Ok(vec!["A".repeat(43)]) }
+    }
+}
+
+pub fn check_in<T>(
     text: &str,
     format: Format,
     now: Second,
-    probe: Probe<'_>,
+    surroundings: Surroundings<'_>,
     then: impl FnOnce(Catalog<'_>) -> T,
 ) -> Checked<T> {
     let mut faults = Faults::default();
     let root = document::parse(text, format).map_err(|(at, message)| faults.error(at, message)).ok();
-    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, now, probe, &mut faults));
+    let catalog = root.as_ref().and_then(|root| read::catalog(text, root, now, surroundings, &mut faults));
     if let Some(catalog) = &catalog {
         lint::warn(catalog, &mut faults);
     }

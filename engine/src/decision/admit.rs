@@ -48,6 +48,7 @@ impl<'s> Refusal<'s> {
             Reason::Competitor => format!("by page rule `{name}`, a competitor's ad is on the page"),
             Reason::CategoryExclusion => "an ad of its category is in the response, and one is exclusive".into(),
             Reason::Hidden => "the user has hidden it, its advertiser or its category".into(),
+            Reason::EmergencyBlock => "it is under an emergency block; see `adshard block list`".into(),
             Reason::NotCached => "the client has not preloaded it".into(),
             Reason::RotationEnded => format!("the user has been through rotation `{name}`, which has `ending: stop`"),
             Reason::OutOfTurn => format!("rotation `{name}` is not at its step for this user"),
@@ -65,6 +66,9 @@ impl<'s> Page<'s, '_, '_> {
         if settings.paused {
             return Some(Refusal::by(Reason::Paused, "the slot is paused, or a place above it"));
         }
+        if self.request.visitor.shadowed.contains(&seat.requested) {
+            return Some(Refusal::by(Reason::Shadow, "the slot is in `shadow` for this device"));
+        }
         self.in_force.rules(self.root, seat, Sieve::SWEEPING).next()?;
         let mut blocking = self.in_force.rules(self.root, seat, Sieve::ANY).take_while(|rule| !rule.block.is_empty());
         let sweeping = blocking.find(|rule| rule.block.is_all && rule.allow.is_empty());
@@ -79,8 +83,8 @@ impl<'s> Page<'s, '_, '_> {
     }
 
     pub(super) fn admit(&self, filling: &Filling<'s>, entry: u32) -> Result<(), Refusal<'s>> {
-        let campaign = &self.root.campaigns[entry as usize];
-        if campaign.paused {
+        let campaign = self.snapshot.campaign(entry);
+        if campaign.paused || self.snapshot.is_replaced(entry) {
             return Err(if campaign.is_draft { Reason::Draft } else { Reason::Paused }.into());
         }
         self.admit_flight(&filling.seat, &campaign.schedule)?;
@@ -108,7 +112,7 @@ impl<'s> Page<'s, '_, '_> {
             if !context.admits_seat([OUR_SEAT; 2]) {
                 return Err(Reason::BlockedSeat.into());
             }
-            if (context, None).covers_category(&self.root.sources[entry as usize].category) {
+            if (context, None).covers_category(&self.snapshot.source(entry).category) {
                 return Err(Reason::BlockedCategory.into());
             }
         }

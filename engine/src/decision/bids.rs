@@ -57,6 +57,13 @@ impl<'b, 'a> Bids<'b, 'a> {
         let competes = |candidate: &Candidate<'_>| {
             invitations[candidate.invitation].requested == seat.requested && candidate.competes()
         };
+        for (candidate, blocks) in candidates.iter_mut().filter(|it| competes(it)).zip(page.blocks.into_iter().cycle())
+        {
+            let dsp = &page.root.exchange.dsps[invitations[candidate.invitation].dsp];
+            if blocks.cover_bid(&dsp.id, &candidate.bid, &page.root.inventory) {
+                candidate.refusal = Some(admit::Refusal::from(Reason::EmergencyBlock).into());
+            }
+        }
         for candidate in candidates.iter_mut().filter(|candidate| seat.is_choosy && competes(candidate)) {
             let (bid, dsp) = (&candidate.bid, &page.root.exchange.dsps[invitations[candidate.invitation].dsp]);
             let style = bid.extras.as_ref().map_or("", |extras| &extras.style);

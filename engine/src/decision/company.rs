@@ -72,7 +72,7 @@ impl<'s> Page<'s, '_, '_> {
             |reason, claim: &Claim| Err(Refusal::by(reason, &self.root.inventory.page_rules[claim.rule as usize]));
         // Preloaded ads are shown one at a time, and a fallback is there to fill what is left.
         let is_exempt = owner.is_some_and(|entry| {
-            filling.joining.is_none() && may_repeat(filling, entry, &self.root.campaigns[entry as usize])
+            filling.joining.is_none() && may_repeat(filling, entry, self.snapshot.campaign(entry))
         });
         if self.is_preload {
             return Ok(());

@@ -49,7 +49,7 @@ impl<'s> Page<'s, '_, '_> {
     /// The refusal is the last creative's, if all have one.
     #[inline]
     pub(super) fn admit_creatives(&self, filling: &Filling<'s>, entry: u32) -> Result<(), Refusal<'s>> {
-        let campaign = &self.root.campaigns[entry as usize];
+        let campaign = self.snapshot.campaign(entry);
         let mut refusal = Reason::NoCreative.into();
         for (_, creative) in self.in_group(&filling.seat, campaign, campaign.live_creatives()) {
             let Err(refused) = self.admit_creative(filling, entry, creative) else { return Ok(()) };
@@ -66,8 +66,11 @@ impl<'s> Page<'s, '_, '_> {
         entry: u32,
         creative: &'s ArchivedCreative,
     ) -> Result<Option<u16>, Refusal<'s>> {
-        let campaign = &self.root.campaigns[entry as usize];
+        let campaign = self.snapshot.campaign(entry);
         self.admit_caps(creative.caps())?;
+        if self.blocks.is_some_and(|blocks| blocks.cover(campaign, creative)) {
+            return Err(Reason::EmergencyBlock.into());
+        }
         if !filling.seat.is_choosy {
             return Ok(self
                 .request
@@ -131,7 +134,7 @@ impl<'s> Page<'s, '_, '_> {
     /// Of a campaign that was just admitted.
     #[inline]
     pub(super) fn draw_creative(&self, filling: &Filling<'s>, entry: u32, rng: &mut impl Rng) -> Choice {
-        let campaign = &self.root.campaigns[entry as usize];
+        let campaign = self.snapshot.campaign(entry);
         let has_styles = || filling.seat.settings().is_some_and(|settings| !settings.styles.is_empty());
         if campaign.live_creatives == 1 && !has_styles() {
             return (0, None);
@@ -154,7 +157,7 @@ impl<'s> Page<'s, '_, '_> {
         for previewed in &self.request.visitor.previews {
             let (seat, entry) = (filling.seat, previewed.campaign);
             let (campaign, is_placed) = (
-                &self.root.campaigns[entry as usize],
+                self.snapshot.campaign(entry),
                 self.ads.iter().any(|ad| ad.requested == seat.requested && ad.place.campaign == entry),
             );
             let is_companion =

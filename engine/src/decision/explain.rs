@@ -1,5 +1,7 @@
 //! Says why each campaign did or did not serve for one request. It runs the real decision, on a copy of the user.
 
+use std::sync::Arc;
+
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,7 @@ use super::admit::{Cause, Refusal};
 use super::page::{Filling, Page};
 use super::{Ad, Billing, Circumstances, Decider};
 use crate::auction::Auction;
+use crate::blocks::Blocks;
 use crate::budget::{Ledger, Shortfall, Trial};
 use crate::frequency::Record;
 use crate::inventory::rule::Sieve;
@@ -29,13 +32,13 @@ pub enum Unexplainable {
     TooLarge,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
     pub slots: Vec<SlotExplanation>,
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SlotExplanation {
     pub id: String,
     /// The traffic rules that are in force, by priority.
@@ -46,7 +49,7 @@ pub struct SlotExplanation {
 }
 
 /// A [`LoggedBid`], as people read it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BidOutcome {
     pub dsp: String,
     pub placement: String,
@@ -82,7 +85,7 @@ impl From<&LoggedBid<'_>> for BidOutcome {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub campaign: String,
     /// `None` if it served.
@@ -111,26 +114,39 @@ pub fn entries(root: &ArchivedRoot, only: Option<&str>) -> Result<Vec<u32>, Unex
     Ok(entries)
 }
 
-/// Covers every campaign of the catalog, or just the one named `only`.
+/// What an explanation covers.
+#[derive(Clone, Default)]
+pub struct Focus<'a> {
+    /// Otherwise all.
+    pub campaign: Option<&'a str>,
+    /// Of more campaigns than this, only so many of the best that match.
+    pub most: Option<usize>,
+    pub blocks: Option<Arc<Blocks>>,
+}
+
 pub fn explain(
     snapshot: &Snapshot,
     request: &AdRequest<'_>,
     Standing { mut user, ledger, billing, now }: Standing<'_>,
-    only: Option<&str>,
+    Focus { campaign: only, most, blocks }: Focus<'_>,
     mut auction: Option<&mut Auction<'_>>,
     rng: &mut impl Rng,
 ) -> Result<Explanation, Unexplainable> {
     let root = snapshot.root();
     let mut decider = Decider::default();
+    decider.block(blocks);
+    let entries = match most.filter(|&most| root.campaigns.len() > most) {
+        Some(most) => decider.matching(snapshot, request).0.into_iter().take(most).collect(),
+        None => entries(root, only)?,
+    };
     let mut warnings = decider.resolve(snapshot, request).warnings;
     let explainer = Explainer { snapshot, schema: root.schema(), request, facts: decider.facts.clone(), now };
-    let entries = entries(root, only)?;
     if entries.len() * request.slots.len() > MAX_OUTCOMES {
         return Err(Unexplainable::TooLarge);
     }
     let funds = &mut Trial::of(ledger);
     let circumstances = Circumstances { user: user.as_mut(), funds, billing, now: snapshot.calendar().moment(now) };
-    let mut page = Page::new(snapshot, (request, &decider.terms), circumstances);
+    let mut page = Page::new(snapshot, (request, &decider.reading), circumstances);
     page.survey(&mut decider.filler.search, &mut warnings);
     auction.iter().for_each(|auction| page.hear(auction));
     let blank = |wanted: &SlotRequest<'_>| SlotExplanation { id: wanted.id.to_string(), ..SlotExplanation::default() };
@@ -239,7 +255,7 @@ impl Explainer<'_, '_> {
             return (Some(refusal.reason), self.detail(page, slot, entry, refusal));
         }
         let bids = page.winners.iter().filter(|winner| winner.requested == requested).count();
-        let id = |ad: &Ad<'_>| &page.root.campaigns[ad.place.campaign as usize].id;
+        let id = |ad: &Ad<'_>| ad.campaign.id.to_string();
         let detail = match winners().next_back() {
             _ if bids > 0 => "a bid ranks higher, by tier and then by effective CPM".into(),
             Some(last)

@@ -1,5 +1,7 @@
 //! Fills one seat: previews, then the turns of its rotations, then its campaigns and bids by rank.
 
+use std::collections::VecDeque;
+
 use rand::{Rng, RngExt};
 use smallvec::SmallVec;
 
@@ -23,6 +25,8 @@ const MAX_SAMPLES: usize = 256;
 pub(super) struct Filler {
     pub search: Scratch,
     ties: Vec<u32>,
+    /// The matches in the snapshot's overlay that are still to be offered.
+    edited: VecDeque<u32>,
 }
 
 impl Filler {
@@ -89,7 +93,16 @@ impl Filler {
                 self.offer_matches(page, (group, true), &mut filling, None, rng);
             }
         }
-        self.offer_matches(page, (groups_of(seat.position as usize)[0], false), &mut filling, bids.as_deref_mut(), rng);
+        let [running, _] = groups_of(seat.position as usize);
+        if let Some(overlay) = page.snapshot.overlay() {
+            let matches = overlay.edited.root().matcher.matches(running, page.edited_terms, &mut self.search);
+            self.edited.clear();
+            self.edited.extend(matches.map(|entry| entry + page.root.campaigns.len() as u32));
+        }
+        self.offer_matches(page, (running, false), &mut filling, bids.as_deref_mut(), rng);
+        if !self.edited.is_empty() {
+            offer_edited(&mut self.edited, None, page, &mut filling, bids.as_deref_mut(), rng);
+        }
         bids.into_iter().for_each(|bids| bids.offer_before(None, page, &mut filling));
         filling
     }
@@ -117,6 +130,19 @@ impl Filler {
         };
         let mut matches = root.matcher.matches(group, page.terms, &mut self.search);
         while let Some(best) = page.has_room(filling).then(|| matches.next()).flatten() {
+            if !self.edited.is_empty() {
+                offer_edited(
+                    &mut self.edited,
+                    Some(root.campaigns[best as usize].rank()),
+                    page,
+                    filling,
+                    bids.as_deref_mut(),
+                    rng,
+                );
+                if !page.has_room(filling) {
+                    return;
+                }
+            }
             if let Some(bids) = &mut bids {
                 bids.offer_before(Some(root.campaigns[best as usize].rank()), page, filling);
                 if !page.has_room(filling) {
@@ -145,6 +171,26 @@ impl Filler {
                 offer(page, filling, self.ties.swap_remove(rng.random_range(0..self.ties.len())), rng);
             }
         }
+    }
+}
+
+/// Takes those that go before a campaign of this rank, or with none all that are left.
+#[cold]
+fn offer_edited<'s>(
+    edited: &mut VecDeque<u32>,
+    rank: Option<Rank>,
+    page: &mut Page<'s, '_, '_>,
+    filling: &mut Filling<'s>,
+    mut bids: Option<&mut Bids<'_, '_>>,
+    rng: &mut impl Rng,
+) {
+    let (snapshot, wins_ties) = (page.snapshot, rng.random::<bool>());
+    let rank_of = |entry: u32| snapshot.campaign(entry).rank();
+    while let Some(entry) =
+        edited.pop_front_if(|it| rank.is_none_or(|rank| (rank_of(*it), !wins_ties) <= (rank, false)))
+    {
+        bids.iter_mut().for_each(|bids| bids.offer_before(Some(rank_of(entry)), page, filling));
+        page.has_room(filling).then(|| page.offer(filling, entry, rng));
     }
 }
 

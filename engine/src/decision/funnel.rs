@@ -37,15 +37,19 @@ impl<'s> Funnels<'s> {
         }
     }
 
+    pub fn block(&mut self, blocks: Option<std::sync::Arc<crate::blocks::Blocks>>) {
+        self.decider.block(blocks);
+    }
+
     /// The log says who won. The others get the reason that would keep them out as things stand.
     pub fn add(&mut self, logged: &LoggedDecision<'_>, Standing { mut user, ledger, billing, now }: Standing<'_>) {
         let (root, mut request, weight) = (self.snapshot.root(), logged.request(), logged.sample.share().recip());
         request.visitor.unavailable = self.unavailable;
         let mut warnings = self.decider.resolve(self.snapshot, &request).warnings;
-        let (Decider { terms, filler, .. }, now) = (&mut self.decider, self.snapshot.calendar().moment(now));
+        let (Decider { reading, filler, .. }, now) = (&mut self.decider, self.snapshot.calendar().moment(now));
         let funds = &mut Trial::of(ledger);
         let circumstances = Circumstances { user: user.as_mut(), funds, billing, now };
-        let mut page = Page::new(self.snapshot, (&request, terms), circumstances);
+        let mut page = Page::new(self.snapshot, (&request, reading), circumstances);
         page.survey(&mut filler.search, &mut warnings);
         for seat in page.seats.clone() {
             let (position, logged, mut filling) =

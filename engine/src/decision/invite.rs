@@ -44,7 +44,7 @@ impl Decider {
         let (root, now) = (snapshot.root(), snapshot.calendar().moment(now));
         let funds = &mut Trial::of(ledger);
         let circumstances = Circumstances { user: user.as_mut(), funds, billing, now };
-        let mut page = Page::new(snapshot, (request, &self.terms), circumstances);
+        let mut page = Page::new(snapshot, (request, &self.reading), circumstances);
         page.survey(&mut self.filler.search, &mut Warnings::default());
         // Checks are asked while DSPs are, so none of their campaigns can be counted on.
         page.verdicts = Verdicts::Known(Vec::new());
@@ -68,8 +68,11 @@ impl Decider {
             let is_unsure = (has_roadblock || seat.has_page_rules() || page.company.has_exclusive)
                 && auction.invitations.iter().any(|earlier| earlier.refusal.is_none());
             let bar = page.ranks_in(&seat).max().filter(|_| page.count_in(&seat) == places && !is_unsure);
-            let matches =
-                root.matcher.matches(root.exchange_group(seat.position as usize), &self.terms, &mut self.filler.search);
+            let matches = root.matcher.matches(
+                root.exchange_group(seat.position as usize),
+                &self.reading.terms,
+                &mut self.filler.search,
+            );
             let matches: SmallVec<[_; 16]> =
                 matches.map(|entry| Entry::at(entry as usize - root.campaigns.len(), &root.exchange)).collect();
             for placement in placements(&seat) {

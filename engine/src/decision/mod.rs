@@ -12,23 +12,30 @@ mod order;
 mod outcome;
 mod page;
 mod questions;
+mod rerun;
 mod resolve;
 mod roadblock;
 mod seat;
 mod suit;
 mod turns;
 
+use std::sync::Arc;
+
 use rand::Rng;
 use smallvec::SmallVec;
 
 pub(crate) use bids::traits as traits_of_bid;
-pub use explain::{BidOutcome, Explanation, Outcome, SlotExplanation, Standing, Unexplainable, entries, explain};
+pub use explain::{
+    BidOutcome, Explanation, Focus, Outcome, SlotExplanation, Standing, Unexplainable, entries, explain,
+};
 pub use funnel::Funnels;
 pub use outcome::{Ad, AdPlace, Decision, Served, SlotOutcome, Winner};
+pub use rerun::Rerun;
 pub use resolve::Warnings;
 pub use seat::Seat;
 
 use crate::auction::Auction;
+use crate::blocks::Blocks;
 use crate::budget::Funds;
 use crate::event::{Cohort, Epoch};
 use crate::frequency::Record;
@@ -66,12 +73,20 @@ pub enum Billing {
     Stopped,
 }
 
+/// What a page borrows from its decider.
+#[derive(Default)]
+struct Reading {
+    terms: Vec<Term>,
+    edited_terms: Vec<Term>,
+    blocks: Option<Arc<Blocks>>,
+}
+
 /// Memory that one decision after another can use.
 #[derive(Default)]
 pub struct Decider {
     facts: Vec<Fact>,
     accepted: Vec<usize>,
-    terms: Vec<Term>,
+    reading: Reading,
     filler: Filler,
     first_hold: Second,
 }
@@ -83,6 +98,14 @@ impl Decider {
         Decider { first_hold: Second(epoch.0), ..Decider::default() }
     }
 
+    pub fn block(&mut self, blocks: Option<Arc<Blocks>>) {
+        self.reading.blocks = blocks;
+    }
+
+    pub fn blocks(&self) -> Option<Arc<Blocks>> {
+        self.reading.blocks.clone()
+    }
+
     /// Fills the request's slots by priority, and reserves the ads' caps and budgets.
     pub fn decide<'s>(
         &mut self,
@@ -91,7 +114,7 @@ impl Decider {
         mut auction: Option<&mut Auction<'_>>,
         rng: &mut impl Rng,
     ) -> Decision<'s> {
-        let mut page = Page::new(snapshot, (request, &self.terms), circumstances);
+        let mut page = Page::new(snapshot, (request, &self.reading), circumstances);
         page.first_hold = self.first_hold;
         page.survey(&mut self.filler.search, &mut warnings);
         if let Some(auction) = &auction {
@@ -117,7 +140,7 @@ impl Decider {
         let mut entries = Vec::new();
         for slot in request.slots.iter().filter_map(|wanted| resolve::slot(root, wanted, &mut warnings)) {
             for group in groups_of(slot) {
-                root.matcher.matches(group, &self.terms, &mut self.filler.search).append_to(&mut entries);
+                root.matcher.matches(group, &self.reading.terms, &mut self.filler.search).append_to(&mut entries);
             }
         }
         entries.sort();
@@ -128,13 +151,16 @@ impl Decider {
     /// Works out the request's facts and terms.
     pub fn resolve<'s, 'r, 'a>(&mut self, snapshot: &'s Snapshot, request: &'r AdRequest<'a>) -> Resolved<'s, 'r, 'a> {
         let (cohort, warnings) = resolve::facts(snapshot.root(), request, &mut self.facts, &mut self.accepted);
-        snapshot.root().matcher.terms(&self.facts, &mut self.terms);
+        snapshot.root().matcher.terms(&self.facts, &mut self.reading.terms);
+        if let Some(overlay) = snapshot.overlay() {
+            overlay.edited.root().matcher.terms(&self.facts, &mut self.reading.edited_terms);
+        }
         Resolved { snapshot, request, cohort, warnings }
     }
 
     /// The terms of the request that was resolved last.
     pub fn terms(&self) -> &[Term] {
-        &self.terms
+        &self.reading.terms
     }
 
     /// Those attributes of the request that was resolved last that gave a fact.

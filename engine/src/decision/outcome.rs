@@ -10,8 +10,10 @@ use crate::event::{EventKind, PackedLabels};
 use crate::frequency::Cap;
 use crate::inventory::interaction::SETTINGS;
 use crate::log::LoggedSlot;
+use crate::money::Money;
 use crate::reason::Reason;
 use crate::request::AdRequest;
+use crate::snapshot::Snapshot;
 use crate::snapshot::layout::{ArchivedCampaign, ArchivedCreative, ArchivedRoot, ArchivedSlot};
 use crate::time::Second;
 
@@ -70,6 +72,17 @@ impl<'s> Decision<'s> {
                 None => self.ads.get(ads).map(Served::Campaign).inspect(|_| ads += 1),
             }
         })
+    }
+
+    /// The effective CPM of one of its ads.
+    #[inline]
+    pub fn worth(served: Served<'_, '_>, auction: Option<&Auction<'_>>) -> Money {
+        match served {
+            Served::Campaign(ad) => ad.campaign.effective_cpm.get(),
+            Served::Bid(winner) => {
+                auction.map(|it| it.candidates[winner.candidate].settled_worth()).unwrap_or_default()
+            }
+        }
     }
 
     /// The name and the JSON of each setting for an ad of the slot that is in this style.
@@ -131,8 +144,8 @@ pub struct AdPlace {
 impl AdPlace {
     /// Packs them in `buffer`.
     #[inline]
-    pub fn labels<'b>(self, root: &ArchivedRoot, cohort: &[u8], buffer: &'b mut Vec<u8>) -> PackedLabels<'b> {
-        let creative = &root.campaigns[self.campaign as usize].creatives[self.creative as usize];
+    pub fn labels<'b>(self, snapshot: &Snapshot, cohort: &[u8], buffer: &'b mut Vec<u8>) -> PackedLabels<'b> {
+        let (root, creative) = (snapshot.root(), &snapshot.campaign(self.campaign).creatives[self.creative as usize]);
         PackedLabels::join(
             &creative.labels,
             [&root.slots[self.slot as usize].label, root.inventory.style_id(self.style)],

@@ -7,8 +7,9 @@ use super::admit::Refusal;
 use super::company::Company;
 use super::seat::{InForce, Seat};
 use super::turns::Turn;
-use super::{Ad, AdPlace, Billing, Circumstances, Winner};
+use super::{Ad, AdPlace, Billing, Circumstances, Reading, Winner};
 use crate::auction::{Auction, Imp};
+use crate::blocks::Blocks;
 use crate::budget::{ArchivedPacing, Demand, Funds, Limit, Plan, Shortfall};
 use crate::catalog::Tier;
 use crate::exchange::ArchivedDeal;
@@ -32,6 +33,9 @@ pub(super) struct Page<'s, 'u, 'r> {
     pub root: &'s ArchivedRoot,
     pub request: &'u AdRequest<'r>,
     pub terms: &'u [Term],
+    /// The same for the snapshot's overlay.
+    pub edited_terms: &'u [Term],
+    pub blocks: Option<&'u Blocks>,
     /// In the order that they are filled in.
     pub seats: SmallVec<[Seat<'s>; 2]>,
     pub in_force: InForce,
@@ -91,7 +95,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
     #[inline]
     pub(super) fn new<'c: 'u>(
         snapshot: &'s Snapshot,
-        (request, terms): (&'u AdRequest<'r>, &'u [Term]),
+        (request, Reading { terms, edited_terms, blocks }): (&'u AdRequest<'r>, &'u Reading),
         Circumstances { user, funds, billing, now }: Circumstances<'c>,
     ) -> Page<'s, 'u, 'r> {
         let (root, is_preload) = (snapshot.root(), request.wishes().is_preload);
@@ -100,6 +104,8 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
             root,
             request,
             terms,
+            edited_terms,
+            blocks: blocks.as_deref(),
             seats: SmallVec::new(),
             in_force: InForce::default(),
             ads: SmallVec::new(),
@@ -187,7 +193,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
     pub(super) fn offer(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) {
         let outcome = self.admit(filling, entry).map_err(|refusal| refusal.reason).and_then(|()| {
             self.take_share(filling, entry, rng)?;
-            let arrangement = self.root.campaigns[entry as usize].arrangement.as_ref();
+            let arrangement = self.snapshot.campaign(entry).arrangement.as_ref();
             if arrangement.is_some_and(|it| it.takes_several() && !self.is_preload) {
                 return self.place_roadblock(filling, entry, rng);
             }
@@ -208,7 +214,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
     }
 
     pub(super) fn take_share(&self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) -> Result<(), Reason> {
-        let share = self.root.campaigns[entry as usize].share.as_ref();
+        let share = self.snapshot.campaign(entry).share.as_ref();
         let Some(share) = share.filter(|_| !self.is_preload) else { return Ok(()) };
         if filling.shares_taken.contains(&entry) {
             return Err(Reason::OutsideShare);
@@ -225,7 +231,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
 
     /// Holds an admitted campaign's budgets. This comes last, because other shards see it at once.
     pub(super) fn fund(&mut self, entry: u32) -> Result<(), Shortfall<'s>> {
-        let campaign = &self.root.campaigns[entry as usize];
+        let campaign = self.snapshot.campaign(entry);
         if campaign.limits().is_empty() {
             return Ok(());
         }
@@ -233,7 +239,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
     }
 
     pub(super) fn could_fund(&mut self, entry: u32) -> Result<(), Shortfall<'s>> {
-        self.funds.could_hold(&self.demand_of(&self.root.campaigns[entry as usize]))
+        self.funds.could_hold(&self.demand_of(self.snapshot.campaign(entry)))
     }
 
     #[inline]
@@ -262,7 +268,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
     #[inline]
     pub(super) fn place(&mut self, filling: &mut Filling<'s>, entry: u32, rng: &mut impl Rng) {
         let choice @ (position, _) = self.draw_creative(filling, entry, rng);
-        let campaign = &self.root.campaigns[entry as usize];
+        let campaign = self.snapshot.campaign(entry);
         self.push(filling, entry, choice);
         self.reserve(
             filling.seat.slot.caps().iter().chain(campaign.caps()).chain(campaign.creatives[position as usize].caps()),
@@ -284,7 +290,7 @@ impl<'s, 'u, 'r> Page<'s, 'u, 'r> {
 
     #[inline]
     pub(super) fn push(&mut self, filling: &mut Filling<'s>, entry: u32, (position, style): Choice) {
-        let (Seat { slot, requested, .. }, campaign) = (filling.seat, &self.root.campaigns[entry as usize]);
+        let (Seat { slot, requested, .. }, campaign) = (filling.seat, self.snapshot.campaign(entry));
         let Some(creative) = campaign.creatives.get(position as usize) else { return };
         let place = AdPlace { slot: filling.seat.position, campaign: entry, creative: position, style };
         let mut ad = Ad { requested, order: self.next_order(), place, slot, campaign, creative, counters: &[] };

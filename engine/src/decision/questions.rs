@@ -14,7 +14,7 @@ impl Decider {
         let (Standing { mut user, ledger, billing, now }, &Resolved { snapshot, request, .. }) = (standing, resolved);
         let (root, funds, now) = (snapshot.root(), &mut Trial::of(ledger), snapshot.calendar().moment(now));
         let mut page =
-            Page::new(snapshot, (request, &self.terms), Circumstances { user: user.as_mut(), funds, billing, now });
+            Page::new(snapshot, (request, &self.reading), Circumstances { user: user.as_mut(), funds, billing, now });
         page.survey(&mut self.filler.search, &mut Warnings::default());
         let open = Vec::from_iter(page.seats.iter().map(|&seat| page.open(seat)).filter(|it| page.has_room(it)));
         let could_serve = |&entry: &u32| {

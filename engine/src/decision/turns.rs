@@ -93,7 +93,7 @@ impl<'s> Page<'s, '_, '_> {
         let mut matches = self.group_of(turn).map(|group| self.root.matcher.matches(group, self.terms, scratch));
         let has_ad = matches.iter_mut().flatten().any(|entry| {
             let (campaign, is_here) =
-                (&self.root.campaigns[entry as usize], self.root.is_booked(entry, filling.seat.position));
+                (self.snapshot.campaign(entry), self.root.is_booked(entry, filling.seat.position));
             let outcome = match is_here {
                 true => self.admit(filling, entry),
                 false => {
@@ -132,7 +132,7 @@ impl<'s> Page<'s, '_, '_> {
     }
 
     pub(super) fn has_turn(&self, filling: &Filling<'s>, entry: u32) -> bool {
-        self.root.campaigns[entry as usize].arrangement.as_ref().is_some_and(|it| turn_of(filling, it).is_some())
+        self.snapshot.campaign(entry).arrangement.as_ref().is_some_and(|it| turn_of(filling, it).is_some())
     }
 
     /// What its events count against in the rotation that it serves for.

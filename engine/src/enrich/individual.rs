@@ -16,7 +16,9 @@ pub(super) fn apply<'a>(request: &mut AdRequest<'a>, Sources { root, notes, now,
         _ => None,
     }));
     let ids = [&request.device.id].into_iter().chain(&request.device.other_ids).filter_map(|id| DeviceId::new(id));
-    for digest in ids.filter(|_| !inventory.test_devices.is_empty()).map(|id| device_digest(&id)) {
+    let debug_devices = &inventory.entrance.debug_devices;
+    for digest in ids.filter(|_| inventory.test_devices.len() + debug_devices.len() > 0).map(|id| device_digest(&id)) {
+        request.visitor.is_debug |= debug_devices.binary_search(&digest.into()).is_ok();
         let Ok(at) = inventory.test_devices.binary_search_by_key(&digest, |known| known.0.to_native()) else {
             continue;
         };

@@ -63,6 +63,8 @@ pub enum Entry<'a> {
         expires: Second,
         notice: &'a str,
     },
+    /// The user's frequency counts begin again.
+    Reset(User),
 }
 
 /// What reports add up.
@@ -172,6 +174,7 @@ impl Entry<'_> {
             Entry::UserHolds { user, .. }
             | Entry::Notes { user, .. }
             | Entry::LinkedImpression { user, .. }
+            | Entry::Reset(user)
             | Entry::Erasure(user) => Some(user.partition),
         }
     }

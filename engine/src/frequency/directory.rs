@@ -54,6 +54,10 @@ impl Directory {
         run.filter(move |slot| slot % (1 << TAG_BITS) == tag).map(|slot| Place::from_bits(slot >> TAG_BITS))
     }
 
+    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
+        self.slots.iter().filter(|&&slot| slot != VACANT).map(|slot| Place::from_bits(slot >> TAG_BITS))
+    }
+
     pub(super) fn insert(&mut self, key: &UserKey, place: Place) {
         self.count += 1;
         if self.count * 4 > self.slots.len() * 3 {

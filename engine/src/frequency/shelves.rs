@@ -176,15 +176,6 @@ impl Shelves {
             .flat_map(|(of, shelf)| (0..of.length).map(move |position| Place { shelf, position }))
     }
 
-    /// The pages are kept, to be filled again.
-    pub(super) fn clear(&mut self) {
-        self.bytes = 0;
-        for shelf in &mut self.shelves {
-            shelf.length = 0;
-            shelf.holes.clear();
-        }
-    }
-
     /// The place after `place`, going round all shelves. `None` if they are all empty.
     pub(super) fn next(&self, place: Place) -> Option<Place> {
         if place.position + 1 < self.shelves[usize::from(place.shelf)].length {

@@ -51,12 +51,16 @@ impl Users {
         }
     }
 
-    pub(crate) fn clear(&mut self) {
-        for place in self.shelves.places() {
-            self.directories[usize::from(self.shelves.read(place).0.partition)] = Directory::default();
+    /// Forgets the partition's users. `visit` is given each for whom something still counts.
+    pub(crate) fn drain(&mut self, partition: Partition, now: Second, mut visit: impl FnMut(UserKey, &Record)) {
+        let places = self.directories[partition.index()].places();
+        let (keys, mut record) =
+            (Vec::from_iter(places.map(|place| UserKey(self.shelves.read(place).0.key))), Record::default());
+        for user in keys.into_iter().map(|key| User { partition, key }) {
+            self.load(user, now, &mut record);
+            (!record.entries.is_empty()).then(|| visit(user.key, &record));
+            self.store(user, &Record::default());
         }
-        self.shelves.clear();
-        (self.count, self.directory_bytes) = (0, 0);
     }
 
     pub fn count(&self) -> usize {

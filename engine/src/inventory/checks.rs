@@ -8,7 +8,8 @@ use crate::reason::Reason;
 pub struct Check {
     pub id: String,
     pub url: String,
-    pub secret: String,
+    /// Newest first.
+    pub secrets: Vec<String>,
     pub timeout_ms: u32,
     /// Zero if its answers are not kept.
     pub cache_seconds: u32,

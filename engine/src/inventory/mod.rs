@@ -1,6 +1,7 @@
 //! What a catalog says about where ads show, and how. Decisions read the `Archived…` forms.
 
 pub mod checks;
+pub mod door;
 pub mod experiment;
 pub mod interaction;
 pub mod rotation;
@@ -44,6 +45,7 @@ pub struct Inventory {
     pub(crate) test_devices: Vec<(u128, Vec<String>)>,
     /// For how long a user hides each of [`Facet::HIDEABLE`].
     pub feedback_seconds: Option<[u32; 3]>,
+    pub entrance: door::Entrance,
     /// Whether anything looks at a bid's marks.
     pub(crate) needs_marks: bool,
     /// In the matcher: the entries of the first directive and of the first condition, and the first group of ours.
@@ -99,6 +101,7 @@ pub struct SlotSettings {
     pub(crate) unique: Vec<(u32, Facet)>,
     /// Page rules that keep competitors apart. Sorted.
     pub(crate) rivalries: Vec<u32>,
+    pub door: door::Door,
     pub preload: Option<Preload>,
     pub reward: Option<Reward>,
     /// JSON that tells a client what to do when we do not answer. It may be empty.

@@ -126,8 +126,11 @@ fn needs(catalog: &Catalog<'_>) -> Needs {
         .chain([&catalog.guard])
         .flatten();
     let screening = guards.any(|guard| !guard.block.is_empty() || !guard.allow.is_empty());
-    let Inventory { experiments, test_devices, feedback_seconds, .. } = &catalog.inventory;
-    let personal = !experiments.is_empty() || !test_devices.is_empty() || feedback_seconds.is_some();
+    let Inventory { experiments, test_devices, feedback_seconds, entrance, .. } = &catalog.inventory;
+    let personal = !experiments.is_empty()
+        || !test_devices.is_empty()
+        || feedback_seconds.is_some()
+        || !entrance.debug_devices.is_empty();
     Needs { derived, agent: derived[FROM_ADDRESS..].contains(&true), screening, personal }
 }
 

@@ -193,7 +193,7 @@ impl ArchivedRoot {
 
     /// Whether a decision may have to wait for others' servers.
     pub fn makes_calls(&self) -> bool {
-        self.exchange.has_dsps() || !self.inventory.checks.is_empty()
+        self.exchange.has_dsps() || !self.inventory.checks.is_empty() || self.inventory.entrance.has_shadow
     }
 
     /// The matcher's group of the DSPs, deals and floors of a slot. A catalog without DSPs has none.
@@ -225,13 +225,11 @@ impl ArchivedRoot {
         self.attribute_names.get(Schema::digest(name)).map(AttributeId)
     }
 
-    /// The budgets and goals of a campaign or an advertiser. `None` if it is not in this catalog.
-    pub fn limits_of(&self, owner: Owner) -> Option<&[Limit]> {
+    pub(super) fn limits_of(&self, owner: Owner) -> Option<&[Limit]> {
         self.owners.get(owner.0).map(|at| bytemuck::cast_slice(&self.owner_limits[at as usize]))
     }
 
-    /// Every budget and goal, some more than once.
-    pub fn limits(&self) -> impl Iterator<Item = &Limit> {
+    pub(super) fn limits(&self) -> impl Iterator<Item = &Limit> {
         self.owner_limits.iter().flat_map(|limits| bytemuck::cast_slice(limits))
     }
 

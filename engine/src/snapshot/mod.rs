@@ -3,6 +3,9 @@
 mod campaigns;
 mod compile;
 pub mod layout;
+mod overlay;
+
+use std::sync::Arc;
 
 use rkyv::rancor;
 
@@ -15,7 +18,7 @@ use crate::time::Calendar;
 use layout::ArchivedRoot;
 
 /// Changes whenever the layout or the meaning of a digest does.
-pub const FORMAT_VERSION: u32 = 4;
+pub const FORMAT_VERSION: u32 = 5;
 /// Bit rows are read a cache line at a time.
 pub const ALIGNMENT: usize = 64;
 
@@ -23,15 +26,17 @@ pub const ALIGNMENT: usize = 64;
 #[error("its contents are not laid out as a snapshot: {0}")]
 pub struct InvalidSnapshot(String);
 
+#[derive(Clone)]
 pub struct Snapshot {
     bytes: bytes::Bytes,
     calendar: Calendar,
     /// By filter.
-    words: Vec<Option<Words>>,
+    words: Arc<[Option<Words>]>,
     /// By DSP.
-    client_macros: Vec<Option<Dictionary>>,
+    client_macros: Arc<[Option<Dictionary>]>,
     /// As the check has them, so that it fits ads as a decision does.
     styles: Vec<Style>,
+    overlay: Option<Arc<overlay::Overlay>>,
 }
 
 impl Snapshot {
@@ -50,7 +55,17 @@ impl Snapshot {
         let client_macros = rewrites.map(Dictionary::new).collect();
         let styles = rkyv::deserialize::<_, rancor::Error>(&root.inventory.styles)
             .map_err(|e| InvalidSnapshot(e.to_string()))?;
-        Ok(Snapshot { bytes, calendar, words, client_macros, styles })
+        Ok(Snapshot { bytes, calendar, words, client_macros, styles, overlay: None })
+    }
+
+    pub fn bytes(&self) -> &bytes::Bytes {
+        &self.bytes
+    }
+
+    /// The same, read from other memory.
+    pub fn with_copy(&self, copy: bytes::Bytes) -> Snapshot {
+        assert!(copy == self.bytes && copy.as_ptr().addr().is_multiple_of(ALIGNMENT), "it is a copy, and aligned");
+        Snapshot { bytes: copy, ..self.clone() }
     }
 
     #[inline]

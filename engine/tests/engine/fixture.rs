@@ -131,7 +131,7 @@ impl World {
             creative: ad.creative.id.to_string(),
             caps: EventKind::ALL.into_iter().flat_map(|kind| ad.caps_on(kind)).collect(),
             held_until: decision.held_until,
-            advertiser: ad.place.labels(self.snapshot.root(), &[], &mut Vec::new()).unpack().advertiser.into(),
+            advertiser: ad.place.labels(&self.snapshot, &[], &mut Vec::new()).unpack().advertiser.into(),
             bills: [EventKind::Impression, EventKind::Click]
                 .map(|kind| (ad.price_of(kind), ad.limits_on(kind).to_vec())),
             day: now.day(),
@@ -153,15 +153,15 @@ impl World {
         let labels =
             Labels { campaign: &ad.campaign, advertiser: &ad.advertiser, creative: &ad.creative, ..Labels::default() };
         let charge = Charge::new(labels, kind, *price, self.snapshot.calendar().moment(self.now));
-        let is_billed = wallet
-            .bill(&charge, self.now, |owner, meter| self.retired.in_force(self.snapshot.root(), owner, meter, limits));
+        let is_billed =
+            wallet.bill(&charge, self.now, |owner, meter| self.retired.in_force(&self.snapshot, owner, meter, limits));
         wallet.release(limits, ad.day, ad.held_until, self.now);
         is_billed
     }
 
     pub(crate) fn publish(&mut self, top: &str, campaigns: &[(&str, &str)]) {
         let old = std::mem::replace(&mut self.snapshot, snapshot(&catalog(top, campaigns), Format::Yaml));
-        self.retired = RetiredLimits::between(old.root(), self.snapshot.root()).into_iter().collect();
+        self.retired = RetiredLimits::between(&old, &self.snapshot).into_iter().collect();
         self.wallets.iter_mut().for_each(Wallet::return_leases);
     }
 
@@ -182,7 +182,8 @@ impl World {
     pub(crate) fn explain(&mut self, words: &str) -> Vec<Vec<Outcome>> {
         let user = self.has_device_id.then(|| self.record());
         let standing = Standing { user, ledger: &self.ledger, billing: self.billing, now: self.now };
-        let explanation = explain(&self.snapshot, &request(words), standing, None, None, &mut self.rng).unwrap();
+        let explanation =
+            explain(&self.snapshot, &request(words), standing, Default::default(), None, &mut self.rng).unwrap();
         explanation.slots.into_iter().map(|slot| slot.campaigns).collect()
     }
 }

@@ -6,6 +6,7 @@ mod request;
 mod response;
 #[rustfmt::skip]
 mod schema;
+pub mod sealed;
 mod wishes;
 
 pub use request::{BadRequest, MAX_SLOTS, Unread, read_request, read_routed};

@@ -163,6 +163,7 @@ fn slots<'a>(json: &mut JsonReader<'a>, request: &mut AdRequest<'a>) -> Read {
             "id" => string_or_number(json, "a slot's `id` must be a string").map(|text| id = text),
             "count" => string_or_number(json, NOT_A_COUNT).map(|text| count = text),
             "cached" => wishes::cached(json, request),
+            "incumbent" => wishes::incumbent(json, request),
             _ => Ok(json.skip()?),
         })?;
         let count = count.map_or(Ok(1), |text| text.strip_suffix(".0").unwrap_or(&text).parse::<u64>());

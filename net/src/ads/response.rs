@@ -33,7 +33,8 @@ pub fn write_response<'s>(
         }
         out.push(b']');
         if let Some(settings) = seat.and_then(|seat| seat.slot.settings.as_ref()) {
-            Json(out).raw("fallback", &settings.client_fallback);
+            let is_shadowed = request.visitor.shadowed.contains(&requested);
+            Json(out).raw("fallback", &settings.client_fallback).raw("shadow", if is_shadowed { "true" } else { "" });
         }
         out.push(b'}');
     }

@@ -7,13 +7,13 @@ pub const REQUEST: Message = &[
     one("device", 1, Of(DEVICE)), one("attributes", 2, Map(&Texts)), many("slots", 3, Of(WANTED)),
     one("privacy", 4, Of(PRIVACY)), one("timeout_ms", 5, Integer), one("test", 6, Integer), one("preview", 7, Text),
     one("preload", 8, Integer), one("reward", 9, Of(REWARD)), one("site", 10, Json), one("app", 11, Json),
-    one("buyer_ids", 12, Map(&Text)), one("buyer_tokens", 13, Map(&Text)),
+    one("buyer_ids", 12, Map(&Text)), one("buyer_tokens", 13, Map(&Text)), one("sealed_device", 14, Text),
 ];
 const DEVICE: Message = &[
     one("id", 1, Text), one("ip", 2, Text), one("ipv6", 3, Text), one("ua", 4, Text), one("lat", 5, Double),
     one("lon", 6, Double), one("ids", 7, Map(&Text)), one("width", 8, Integer), one("height", 9, Integer),
 ];
-const WANTED: Message = &[one("id", 1, Text), one("count", 2, Integer), one("cached", 3, Texts)];
+const WANTED: Message = &[one("id", 1, Text), one("count", 2, Integer), one("cached", 3, Texts), one("incumbent", 4, Text)];
 const PRIVACY: Message = &[
     one("limit_ad_tracking", 1, Integer), one("personalised", 2, Integer), one("minor", 3, Integer),
     one("coppa", 4, Integer), one("gpc", 5, Integer), one("gdpr", 6, Integer), one("tcf", 7, Text), one("gpp", 8, Text),
@@ -24,7 +24,7 @@ const REWARD: Message = &[one("user_id", 1, Text), one("custom_data", 2, Text)];
 pub(super) const RESPONSE: Message = &[
     one("request_id", 1, Text), many("slots", 2, Of(SLOT)), many("warnings", 3, Text), one("test", 4, Integer),
 ];
-const SLOT: Message = &[one("id", 1, Text), many("ads", 2, Of(AD)), one("fallback", 3, Of(FALLBACK))];
+const SLOT: Message = &[one("id", 1, Text), many("ads", 2, Of(AD)), one("fallback", 3, Of(FALLBACK)), one("shadow", 4, Integer)];
 const AD: Message = &[
     one("campaign", 1, Text), one("dsp", 2, Text), one("creative", 3, Text), one("deal", 4, Text),
     one("content", 5, Of(CONTENT)), one("impression_url", 6, Text), one("click_url", 7, Text),

@@ -50,3 +50,13 @@ pub(super) fn cached<'a>(json: &mut JsonReader<'a>, request: &mut AdRequest<'a>)
     request.wishes.get_or_insert_default().cached.extend(is_given.then_some((requested, keys)));
     Ok(())
 }
+
+/// Of the slot that is being read. Null is that the other server had no ad.
+#[cold]
+pub(super) fn incumbent<'a>(json: &mut JsonReader<'a>, request: &mut AdRequest<'a>) -> Read {
+    const SHAPE: &str = "a slot's `incumbent` is the ID of a campaign or a DSP";
+    let id = Some(string_or_number(json, SHAPE)?.unwrap_or_default()).filter(|id| id.len() <= 256);
+    let chosen = (request.slots.len(), id.ok_or(BadRequest::Shape(SHAPE))?);
+    request.wishes.get_or_insert_default().incumbents.push(chosen);
+    Ok(())
+}

@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 
 use super::http1::Stream;
 use super::{Failure, Outgoing, Received, broken};
-use crate::runtime;
+use crate::runtime::{self, Spawner};
 
 /// Most servers allow at least this many streams on a connection.
 const MAX_STREAMS: usize = 100;
@@ -21,15 +21,6 @@ const MAX_STREAMS: usize = 100;
 const MAX_SILENCE: Duration = Duration::from_secs(6);
 
 pub(super) type Encoded = http::Result<Request<Full<Bytes>>>;
-
-#[derive(Clone)]
-struct Spawner;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for Spawner {
-    fn execute(&self, task: F) {
-        drop(runtime::spawn(task));
-    }
-}
 
 pub(super) struct Sender {
     requests: SendRequest<Full<Bytes>>,

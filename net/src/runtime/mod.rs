@@ -74,6 +74,20 @@ pub fn spawn<T: 'static>(task: impl Future<Output = T> + 'static) -> impl Future
     monoio::spawn(task)
 }
 
+/// For hyper's HTTP/2.
+#[derive(Clone, Copy)]
+pub(crate) struct Spawner;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for Spawner {
+    fn execute(&self, task: F) {
+        drop(spawn(task));
+    }
+}
+
+pub fn thread_cpu_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 /// Sleeps for at least `duration`, to the millisecond. [`Alarm`] is finer.
 pub async fn sleep(duration: Duration) {
     monoio::time::sleep(duration).await;

@@ -4,14 +4,14 @@
 
 use std::cell::Cell;
 use std::io::{self, IoSlice};
-use std::net::{Shutdown, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use hyper::rt::{Read, ReadBufCursor, Write};
-use monoio::io::{AsyncReadRent, AsyncWriteRent, AsyncWriteRentExt, Splitable};
+use monoio::io::{AsyncReadRent, AsyncWriteRent, AsyncWriteRentExt, CancelHandle, Canceller, Splitable};
 use monoio::net::tcp::{TcpOwnedReadHalf, TcpOwnedWriteHalf};
 use monoio::net::{TcpListener, TcpStream};
 
@@ -22,23 +22,29 @@ const MAX_READS_WITHOUT_WAITING: u32 = 16;
 
 pub(crate) struct Acceptor {
     listener: TcpListener,
-    handle: socket2::Socket,
+    handle: CancelHandle,
+    canceller: Cell<Option<Canceller>>,
 }
 
 impl Acceptor {
     pub(crate) fn new(listener: std::net::TcpListener) -> io::Result<Acceptor> {
         listener.set_nonblocking(monoio::utils::is_legacy())?;
-        Ok(Acceptor { handle: listener.try_clone()?.into(), listener: TcpListener::from_std(listener)? })
+        let canceller = Canceller::new();
+        Ok(Acceptor {
+            handle: canceller.handle(),
+            canceller: Some(canceller).into(),
+            listener: TcpListener::from_std(listener)?,
+        })
     }
 
-    /// Never drop this future: monoio would leak the connection. Use [`Acceptor::close`].
+    /// Never drop this future: monoio would leak the connection. Use [`Acceptor::stop`].
     pub(crate) async fn accept(&self) -> io::Result<Socket> {
-        Ok(Socket(self.listener.accept().await?.0, Counted::new()))
+        Ok(Socket(self.listener.cancelable_accept(self.handle.clone()).await?.0, Counted::new()))
     }
 
-    /// Makes every `accept` fail, also one that is waiting.
-    pub(crate) fn close(&self) {
-        let _ = self.handle.shutdown(Shutdown::Both);
+    /// Makes every `accept` fail, also one that is waiting and has no connection yet. The port goes on listening.
+    pub(crate) fn stop(&self) {
+        drop(self.canceller.take().map(Canceller::cancel));
     }
 }
 

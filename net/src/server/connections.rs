@@ -36,6 +36,7 @@ pub(super) struct Connections {
     limits: Limits,
     open: RefCell<Slab<Rc<Watch>>>,
     ticks: Cell<u32>,
+    is_leaving: Cell<bool>,
     is_draining: Cell<bool>,
     refused: Cell<u64>,
     timed_out: Cell<u64>,
@@ -47,6 +48,10 @@ struct Watch {
     since: Cell<u32>,
     is_overdue: Cell<bool>,
     has_drain_notice: Cell<bool>,
+    /// It was there before the server began to leave.
+    is_old: bool,
+    /// Its requests overlap, and each has a timer.
+    is_multiplexed: Cell<bool>,
     /// The connection's task, which is the same throughout.
     task: OnceCell<Waker>,
 }
@@ -61,8 +66,8 @@ impl Watch {
 impl Connections {
     /// Also starts the task that times connections out.
     pub(super) fn watched(limits: Limits) -> Rc<Connections> {
-        let (open, ticks, is_draining, refused, timed_out) = Default::default();
-        let connections = Rc::new(Connections { limits, open, ticks, is_draining, refused, timed_out });
+        let (open, ticks, is_leaving, is_draining, refused, timed_out) = Default::default();
+        let connections = Rc::new(Connections { limits, open, ticks, is_leaving, is_draining, refused, timed_out });
         let watched = connections.clone();
         drop(runtime::spawn(async move {
             loop {
@@ -79,6 +84,7 @@ impl Connections {
         for (_, watch) in self.open.borrow().iter() {
             let allowed = match watch.phase.get() {
                 Phase::Idle if !self.is_draining() => self.limits.idle,
+                Phase::Idle if watch.is_multiplexed.get() => self.limits.request,
                 Phase::Idle | Phase::Closing => LINGER,
                 Phase::InRequest => self.limits.request,
             };
@@ -100,16 +106,44 @@ impl Connections {
             phase: Cell::new(if excess > 0 { Phase::InRequest } else { Phase::Idle }),
             since: self.ticks.clone(),
             is_overdue: Cell::new(false),
-            has_drain_notice: self.is_draining.clone(),
+            has_drain_notice: Cell::new(false),
+            is_old: !self.is_leaving.get(),
+            is_multiplexed: Cell::new(false),
             task: OnceCell::new(),
         });
         let key = self.open.borrow_mut().insert(watch.clone());
         Some(Connection { connections: self.clone(), watch, key, is_over_limit: excess > 0 })
     }
 
-    pub(super) fn drain(&self) {
+    /// From now on every reply is its connection's last.
+    pub(super) fn begin_leaving(&self) {
+        self.is_leaving.set(true);
+        self.dismiss(|watch| watch.is_multiplexed.get());
+    }
+
+    pub(super) fn has_old(&self) -> bool {
+        self.open.borrow().iter().any(|(_, watch)| watch.is_old)
+    }
+
+    pub(super) fn dismiss_old(&self) {
+        self.dismiss(|watch| watch.is_old || watch.is_multiplexed.get());
+    }
+
+    pub(super) fn dismiss_all(&self) {
+        self.dismiss(|_| true);
+    }
+
+    /// Each closes once it has no request under way.
+    fn dismiss(&self, is_meant: impl Fn(&Watch) -> bool) {
+        self.open
+            .borrow()
+            .iter()
+            .filter(|(_, watch)| is_meant(watch))
+            .for_each(|(_, watch)| watch.notify(&watch.has_drain_notice));
+    }
+
+    pub(super) fn stop_accepting(&self) {
         self.is_draining.set(true);
-        self.open.borrow().iter().for_each(|(_, watch)| watch.notify(&watch.has_drain_notice));
     }
 
     pub(super) fn is_draining(&self) -> bool {
@@ -149,9 +183,22 @@ impl Connection {
 
     /// Only a request's first bytes start its clock, so sending slowly gains nothing.
     pub(super) fn on_data(&self) {
-        if self.watch.phase.get() == Phase::Idle {
+        if self.watch.phase.get() == Phase::Idle && !self.watch.is_multiplexed.get() {
             self.enter(Phase::InRequest);
         }
+    }
+
+    pub(super) fn multiplex(&self) {
+        self.watch.is_multiplexed.set(true);
+        self.watch.has_drain_notice.set(self.connections.is_leaving.get());
+    }
+
+    pub(super) fn request_time(&self) -> Duration {
+        self.connections.limits.request
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.connections.is_leaving.get() && !self.watch.is_multiplexed.get()
     }
 
     pub(super) fn take_drain_notice(&self) -> bool {

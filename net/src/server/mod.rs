@@ -1,20 +1,18 @@
-//! The HTTP/1.1 server of one loop, with its limits.
+//! The HTTP server of one loop, with its limits.
 
 mod connections;
 mod proxies;
 mod reply;
 mod shared_io;
+mod speak;
+mod tls;
 
 use std::cell::RefCell;
-use std::future::poll_fn;
 use std::io;
-use std::mem::MaybeUninit;
 use std::net::{IpAddr, TcpListener};
 use std::panic::AssertUnwindSafe;
-use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -23,19 +21,16 @@ use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use hyper::rt::{Read, ReadBuf, Write};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 
 pub use connections::ConnectionCounts;
 pub use proxies::Proxies;
 pub use reply::{Body, Page, Reply};
+pub use tls::Tls;
 
 use crate::gzip::{self, Unpacking};
 use crate::protobuf;
-use crate::runtime::{self, Acceptor, Socket};
+use crate::runtime::{self, Acceptor};
 use connections::{Connection, Connections, Phase};
-use shared_io::SharedIo;
 
 pub const MAX_BODY_BYTES: usize = 64 * 1024;
 /// Outside `/v1/`, where OpenRTB and VAST are sent.
@@ -43,9 +38,10 @@ const MAX_WEB_BODY_BYTES: usize = 256 * 1024;
 /// The request line and all headers. hyper also refuses more than 100 headers.
 pub const MAX_HEAD_BYTES: usize = 32 * 1024;
 const ACCEPT_BACK_OFF: Duration = Duration::from_millis(20);
-const DRAIN_POLL: Duration = Duration::from_millis(5);
-const REFUSAL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
-    content-type: application/json\r\ncontent-length: 32\r\n\r\n{\"error\":\"too many connections\"}";
+const DRAIN_POLL: Duration = Duration::from_millis(2);
+/// How long a server that leaves gently waits on a connection that it had, and on one that it has just accepted.
+const FOR_NEXT_REQUEST: Duration = Duration::from_secs(2);
+const FOR_FIRST_REQUEST: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -68,7 +64,7 @@ pub struct Request {
     pub client: IpAddr,
     /// By its `Content-Type`.
     pub is_protobuf: bool,
-    /// Only outside `/v1/`, where browsers call.
+    /// Only outside `/v1/`, where browsers call, or if the handler asks for them.
     pub headers: Option<Box<HeaderMap>>,
 }
 
@@ -78,6 +74,19 @@ pub trait Handler: 'static {
     fn proxies(&self) -> Option<&Proxies> {
         None
     }
+
+    /// Whether requests under `/v1/` keep their headers too.
+    fn reads_headers(&self) -> bool {
+        false
+    }
+}
+
+/// How a server stops accepting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leaving {
+    AtOnce,
+    /// First it has each client close its connection after a reply, so that none sends on one that is being closed.
+    Gently,
 }
 
 pub struct Server {
@@ -92,10 +101,10 @@ impl Server {
         Server { acceptors: RefCell::default(), connections: Connections::watched(limits) }
     }
 
-    pub fn listen(&self, listener: TcpListener, handler: Rc<impl Handler>) -> io::Result<()> {
+    pub fn listen(&self, listener: TcpListener, tls: Option<Tls>, handler: Rc<impl Handler>) -> io::Result<()> {
         let acceptor = Rc::new(Acceptor::new(listener)?);
         self.acceptors.borrow_mut().push(acceptor.clone());
-        drop(runtime::spawn(accept(acceptor, self.connections.clone(), handler)));
+        drop(runtime::spawn(accept(acceptor, tls, self.connections.clone(), handler)));
         Ok(())
     }
 
@@ -104,82 +113,51 @@ impl Server {
     }
 
     /// Stops accepting, and returns when every request under way has been answered or has timed out.
-    pub async fn drain(&self) {
-        self.connections.drain();
-        self.acceptors.take().iter().for_each(|acceptor| acceptor.close());
-        while self.counts().open > 0 {
-            runtime::sleep(DRAIN_POLL).await;
-        }
+    pub async fn drain(&self, leaving: Leaving) {
+        let patience = |time| if leaving == Leaving::Gently { time } else { Duration::ZERO };
+        self.connections.begin_leaving();
+        wait_until(patience(FOR_NEXT_REQUEST), || !self.connections.has_old()).await;
+        self.connections.dismiss_old();
+        let acceptors = self.acceptors.take();
+        acceptors.iter().for_each(|acceptor| acceptor.stop());
+        self.connections.stop_accepting();
+        wait_until(Duration::MAX, || acceptors.iter().all(|acceptor| Rc::strong_count(acceptor) == 1)).await;
+        wait_until(patience(FOR_FIRST_REQUEST), || self.counts().open == 0).await;
+        self.connections.dismiss_all();
+        wait_until(Duration::MAX, || self.counts().open == 0).await;
     }
 }
 
-async fn accept(acceptor: Rc<Acceptor>, connections: Rc<Connections>, handler: Rc<impl Handler>) {
+async fn wait_until(patience: Duration, is_done: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !is_done() && began.elapsed() < patience {
+        runtime::sleep(DRAIN_POLL).await;
+    }
+}
+
+async fn accept(acceptor: Rc<Acceptor>, tls: Option<Tls>, connections: Rc<Connections>, handler: Rc<impl Handler>) {
     let mut is_failing = false;
     while !connections.is_draining() {
         match acceptor.accept().await {
             Ok(socket) => {
                 is_failing = false;
-                drop(connections.admit().map(|connection| runtime::spawn(serve(socket, connection, handler.clone()))));
+                match (connections.admit(), tls.clone()) {
+                    (Some(connection), None) => drop(runtime::spawn(speak::plain(socket, connection, handler.clone()))),
+                    (Some(connection), Some(tls)) => {
+                        drop(runtime::spawn(speak::secure(socket, connection, handler.clone(), tls)))
+                    }
+                    (None, _) => {}
+                }
             }
+            Err(_) if connections.is_draining() => {}
             Err(error) => {
-                if !std::mem::replace(&mut is_failing, true) && !connections.is_draining() {
+                if !std::mem::replace(&mut is_failing, true) {
                     tracing::warn!("cannot accept connections: {error}");
                 }
                 runtime::sleep(ACCEPT_BACK_OFF).await;
             }
         }
     }
-}
-
-async fn serve(socket: Socket, connection: Connection, handler: Rc<impl Handler>) -> io::Result<()> {
-    let ends = socket.addresses()?.map(|address| address.ip().to_canonical());
-    let mut io = socket.into_io(|| connection.on_data())?;
-    if connection.is_over_limit() || runtime::has_too_many_sockets() {
-        connection.until_overdue(poll_fn(|cx| Pin::new(&mut io).poll_write(cx, REFUSAL))).await;
-    } else {
-        let service = service_fn(|request| answer(request, ends, &connection, &*handler));
-        let mut builder = http1::Builder::new();
-        builder
-            .half_close(true)
-            .header_read_timeout(None)
-            .max_header_size(MAX_HEAD_BYTES)
-            .max_buf_size(2 * MAX_HEAD_BYTES);
-        let shared = RefCell::new(&mut io);
-        let mut http = pin!(builder.serve_connection(SharedIo(&shared), service));
-        let exchange = poll_fn(|cx| {
-            if connection.take_drain_notice() {
-                http.as_mut().graceful_shutdown();
-            }
-            // hyper wakes itself after each request, and can do nothing more until the reply has gone.
-            std::task::ready!(Pin::new(&mut **shared.borrow_mut()).poll_flush(cx))?;
-            http.as_mut().poll(cx).map_err(io::Error::other)
-        });
-        // Errors are the client's, and hyper has answered those that can be answered.
-        if connection.until_overdue(exchange).await.is_none() {
-            return Ok(());
-        }
-    }
-    let has_unread = connection.is_mid_request();
-    connection.enter(Phase::Closing);
-    connection.until_overdue(close(&mut io, has_unread)).await.unwrap_or(Ok(()))
-}
-
-/// Closing with bytes unread resets the connection, and the client may lose the reply. So they are read first.
-async fn close(io: &mut (impl Read + Write + Unpin), has_unread: bool) -> io::Result<()> {
-    poll_fn(|cx| Pin::new(&mut *io).poll_shutdown(cx)).await?;
-    poll_fn(|cx| {
-        let mut bytes = [MaybeUninit::uninit(); 4096];
-        loop {
-            let mut discarded = ReadBuf::uninit(&mut bytes);
-            if has_unread {
-                std::task::ready!(Pin::new(&mut *io).poll_read(cx, discarded.unfilled()))?;
-            }
-            if discarded.filled().is_empty() {
-                return Poll::Ready(Ok(()));
-            }
-        }
-    })
-    .await
 }
 
 /// Not an `async fn`, whose future would keep the whole request beside its parts. hyper copies that future.
@@ -205,13 +183,14 @@ fn answer(
             local_ip,
             client,
             is_protobuf,
-            headers: is_web.then(|| headers.clone().into()),
+            headers: (is_web || handler.reads_headers()).then(|| headers.clone().into()),
         };
         // A panic would otherwise end the whole loop.
         let reply = AssertUnwindSafe(handler.handle(request)).catch_unwind().await;
         connection.enter(Phase::Idle);
         match reply.unwrap_or_else(|_| Reply::internal_error()) {
             Reply::HangUp => Err("it hangs up"),
+            reply if connection.is_leaving() => Ok(reply.into_last_response(headers)),
             reply => Ok(reply.into_response(headers)),
         }
     }

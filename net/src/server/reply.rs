@@ -109,7 +109,7 @@ impl Reply {
         let (status, body) = match self {
             Reply::Json(status, body) => {
                 set(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
-                if status == StatusCode::SERVICE_UNAVAILABLE {
+                if matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {
                     set(RETRY_AFTER, const { HeaderValue::from_static("1") });
                 }
                 (status, body)
@@ -139,7 +139,7 @@ impl Reply {
         response
     }
 
-    /// For a request whose body was not read to its end.
+    /// The connection is closed after it.
     pub(super) fn into_last_response(self, headers: HeaderMap) -> Response {
         let mut response = self.into_response(headers);
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

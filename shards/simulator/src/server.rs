@@ -69,7 +69,7 @@ pub(crate) fn job(path: &str, body: String) -> Result<Job> {
         is_protobuf: false,
         headers: None,
     };
-    Job::of(request).map_err(|reply| anyhow!("{path} is answered {reply:?}"))
+    Job::of(request, None).map_err(|reply| anyhow!("{path} is answered {reply:?}"))
 }
 
 impl Server {

@@ -1,13 +1,14 @@
 //! Delivers billing notices once their impressions are durable, and tries again with back-off.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use adshard_engine::auction::notices::Delivery;
 use adshard_engine::decision::Billing;
 use adshard_engine::event::AdId;
+use adshard_engine::partition::Partition;
 use adshard_engine::time::SECONDS_PER_DAY;
 use adshard_net::client::{Failure, Fetcher};
 use adshard_net::runtime;
@@ -59,6 +60,9 @@ pub(crate) struct Courier {
     fetcher: Rc<Fetcher>,
     /// Each task that works on a lane has a clone of it.
     lanes: RefCell<HashMap<String, Rc<Lane>>>,
+    /// The partitions that are about to move, sorted, and the notices that are being sent.
+    settled: RefCell<Vec<Partition>>,
+    under_way: RefCell<HashSet<AdId>>,
     is_stopping: Cell<bool>,
     has_stopped: Cell<bool>,
 }
@@ -69,6 +73,8 @@ impl Courier {
             state,
             fetcher,
             lanes: RefCell::default(),
+            settled: RefCell::default(),
+            under_way: RefCell::default(),
             is_stopping: Cell::new(false),
             has_stopped: Cell::new(false),
         })
@@ -104,9 +110,13 @@ impl Courier {
     async fn work(self: Rc<Self>, lane: Rc<Lane>, first: Errand) {
         for Errand { ad, wait, next_hop } in [first].into_iter().chain(std::iter::from_fn(|| self.next_of(&lane))) {
             let Some(notice) = self.state.borrow().counts.notices.get(ad).cloned() else { continue };
+            if self.is_settled(ad) || !self.under_way.borrow_mut().insert(ad) {
+                continue;
+            }
             let (own, url) = notice.parts();
             let mut last = next_hop.unwrap_or_else(|| url.into());
             let outcome = self.fetcher.visit(&mut last, own).await;
+            self.under_way.borrow_mut().remove(&ad);
             let is_final = |status: StatusCode| status.is_client_error() && !matches!(status.as_u16(), 408 | 429);
             let delivery = match outcome {
                 Ok(status) if status.is_success() => Delivery::Delivered,
@@ -128,6 +138,28 @@ impl Courier {
                 );
             }
         }
+    }
+
+    fn is_settled(&self, ad: AdId) -> bool {
+        self.settled.borrow().binary_search(&ad.partition).is_ok()
+    }
+
+    /// Sends no more notices of these partitions, and waits for those under way. Their next owner sends the rest.
+    pub(crate) async fn settle(&self, partitions: Vec<Partition>) {
+        let until = Instant::now() + STOP_PATIENCE;
+        self.settled.replace(partitions);
+        while Instant::now() < until && self.under_way.borrow().iter().any(|&ad| self.is_settled(ad)) {
+            runtime::sleep(Duration::from_millis(2)).await;
+        }
+    }
+
+    /// Call this once they have been released.
+    pub(crate) fn forget_settled(&self) {
+        self.lanes
+            .borrow()
+            .values()
+            .for_each(|lane| lane.queue.borrow_mut().retain(|_, errand| !self.is_settled(errand.ad)));
+        self.settled.take();
     }
 
     /// After this it adds nothing to the journal.

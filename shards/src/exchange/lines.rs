@@ -16,6 +16,8 @@ use adshard_net::runtime;
 
 use super::tidings::Tidings;
 use crate::state::{Called, Live};
+use crate::stats::DspHealth;
+use crate::timing::Histogram;
 
 /// A late reply is still read for this long, so that a slow moment does not cost the connection.
 const GRACE: Duration = Duration::from_millis(250);
@@ -63,6 +65,8 @@ pub(super) struct Line {
     pub tidings: Tidings,
     endpoint: Endpoint,
     gate: RefCell<Gate>,
+    /// Of the replies that came in time.
+    times: RefCell<Histogram>,
     is_warming: Cell<bool>,
     is_unreachable: Cell<bool>,
     /// When the gate's clock began.
@@ -78,6 +82,7 @@ impl Line {
             tidings: Tidings::default(),
             endpoint,
             gate: RefCell::default(),
+            times: RefCell::default(),
             is_warming: Cell::new(false),
             is_unreachable: Cell::new(false),
             started: Instant::now(),
@@ -91,6 +96,11 @@ impl Line {
     /// `None` if it has all the calls under way that it may.
     pub(super) fn gate(&self, dsp: &ArchivedDsp) -> Option<RefMut<'_, Gate>> {
         (self.endpoint.in_flight() < dsp.wire.max_in_flight.to_native() as usize).then(|| self.gate.borrow_mut())
+    }
+
+    pub(super) fn health(&self) -> DspHealth {
+        let (id, times) = (self.key.0.clone(), *self.times.borrow());
+        DspHealth { id, times, in_flight: self.endpoint.in_flight(), is_cut_off: self.gate.borrow().is_cut_off() }
     }
 
     /// As its gate tells the time.
@@ -132,6 +142,7 @@ impl Line {
                 reply.map_err(refusal).and_then(|reply| adapter::response(&dsp.wire, reply.status, reply.body))
             };
             if let Some(reply) = runtime::until(began + wait, &mut sent).await {
+                line.times.borrow_mut().record(began.elapsed());
                 replies.add(nth, answer(reply));
             } else {
                 replies.add(nth, Err(Refusal::new(Reason::Timeout, format!("it had {} ms", wait.as_millis()))));

@@ -5,9 +5,11 @@ mod courier;
 mod lines;
 mod sellers;
 mod tidings;
+mod watching;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -17,13 +19,16 @@ use adshard_net::client::{Fetcher, Outgoing, Resolver};
 use adshard_net::openrtb::Common;
 use adshard_net::runtime;
 use adshard_net::server::Reply;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 pub(crate) use sellers::Directory;
+pub use watching::{Comparisons, DebugTrace};
 
 use crate::shard::now;
-use crate::state::{Asking, Called, Elsewhere, Job, Live, Shape, Solicited, State, Traffic};
-use crate::stats::CheckCounts;
+use crate::state::{Asking, Called, Elsewhere, Job, Live, Resumed, Shape, Solicited, State, Traffic};
+use crate::stats::{CheckCounts, DspHealth};
+use crate::timing::Stage;
 use checks::Checker;
 use courier::Courier;
 use lines::{Line, Replies};
@@ -37,15 +42,18 @@ pub(crate) struct Services {
     pub directory: Directory,
 }
 
+type Lines = Rc<[Rc<Line>]>;
+
 pub(crate) struct Exchange {
     state: Rc<RefCell<State>>,
     /// Parallel to the live catalog's DSPs.
-    lines: RefCell<Rc<[Rc<Line>]>>,
+    lines: RefCell<Lines>,
     /// And to its checks.
     checkers: RefCell<Rc<[Rc<Checker>]>>,
     fetcher: Rc<Fetcher>,
     directory: Directory,
     pub courier: Rc<Courier>,
+    pub watched: RefCell<watching::Watched>,
 }
 
 impl Exchange {
@@ -60,8 +68,8 @@ impl Exchange {
             fetcher,
             directory,
             courier,
+            watched: RefCell::default(),
         });
-        exchange.follow_catalog();
         let tended = exchange.clone();
         drop(runtime::spawn(async move {
             loop {
@@ -72,16 +80,17 @@ impl Exchange {
         exchange
     }
 
-    /// Call this when the catalog has changed. A DSP keeps its connections and its breaker if its endpoint is the same.
+    /// A DSP keeps its connections and its breaker if its endpoint is the same.
+    fn lines_for(&self, live: &Live) -> Lines {
+        let kept = |dsp| self.lines.borrow().iter().find(|line| line.is_for(dsp)).cloned();
+        let line = |dsp| kept(dsp).unwrap_or_else(|| Line::new(dsp, self.fetcher.resolver.clone()));
+        live.snapshot.root().exchange.dsps.iter().map(line).collect()
+    }
+
+    /// Call this when the catalog has changed.
     pub(crate) fn follow_catalog(&self) {
-        let (live, old) = (self.state.borrow().live.clone(), self.lines.take());
-        let lines = live.snapshot.root().exchange.dsps.iter().map(|dsp| {
-            old.iter()
-                .find(|line| line.is_for(dsp))
-                .cloned()
-                .unwrap_or_else(|| Line::new(dsp, self.fetcher.resolver.clone()))
-        });
-        self.lines.replace(lines.collect());
+        let live = self.state.borrow().live.clone();
+        self.lines.replace(self.lines_for(&live));
         let old = self.checkers.take();
         let checkers = live.snapshot.root().inventory.checks.iter().map(|check| {
             let kept = old.iter().find(|checker| checker.is_for(check)).cloned();
@@ -107,15 +116,34 @@ impl Exchange {
         self.checkers.borrow().iter().map(|checker| checker.counts()).collect()
     }
 
-    pub(crate) async fn hold(self: &Rc<Self>, job: &Job) -> Result<Reply, Elsewhere> {
-        let reply = self.run(job).await?;
-        Ok(if let Job::Web(web) = job { Browser(&web.headers).share(reply) } else { reply })
+    pub(crate) fn dsp_health(&self) -> Vec<DspHealth> {
+        self.lines.borrow().iter().map(|line| line.health()).collect()
     }
 
-    async fn run(self: &Rc<Self>, job: &Job) -> Result<Reply, Elsewhere> {
-        let (live, lines, began) = (self.state.borrow().live.clone(), self.lines.borrow().clone(), now());
-        let (root, mut request) = (live.snapshot.root(), AdRequest::default());
-        let inbound = match self.state.borrow_mut().read_auction(&live, job, &mut request, began)? {
+    /// A job that is another shard's comes back.
+    pub(crate) async fn hold(self: &Rc<Self>, job: Job) -> Result<Reply, (Elsewhere, Job)> {
+        let (job, mut resumed) = if let Job::Resumed(both) = job { (both.0, Some(both.1)) } else { (job, None) };
+        match (self.run(&job, &mut resumed).await, resumed) {
+            (Ok(reply), _) => Ok(if let Job::Web(web) = job { Browser(&web.headers).share(reply) } else { reply }),
+            (Err(elsewhere), Some(resumed)) => Err((elsewhere, Job::Resumed((job, resumed).into()))),
+            (Err(elsewhere), None) => Err((elsewhere, job)),
+        }
+    }
+
+    async fn run(self: &Rc<Self>, job: &Job, resumed: &mut Option<Resumed>) -> Result<Reply, Elsewhere> {
+        let (live, lines) = match resumed {
+            Some(Resumed { live, .. }) => (Rc::new(live.clone()), self.lines_for(live)),
+            None => (self.state.borrow().live.clone(), self.lines.borrow().clone()),
+        };
+        let (root, mut request, began) = (live.snapshot.root(), AdRequest::default(), now());
+        let mut watch = self.state.borrow_mut().timings.start(job.envelope());
+        let read = match resumed {
+            Some(resumed) => {
+                self.state.borrow_mut().read_again(&live, job, &mut request, Some(resumed.request_id), began)
+            }
+            None => self.state.borrow_mut().read_auction(&live, job, &mut request, began),
+        };
+        let inbound = match read? {
             Ok(inbound) => inbound,
             Err(reply) => return Ok(reply),
         };
@@ -125,7 +153,23 @@ impl Exchange {
         {
             return Ok(self.state.borrow_mut().refuse_seller(asking, refusal, began));
         }
-        let mut solicited = self.solicit(&live, &lines, asking).await;
+        watch.lap(Stage::Read);
+        let mut solicited = match resumed.take() {
+            Some(resumed) => resumed.solicited,
+            None => self.solicit(&live, &lines, asking).await,
+        };
+        watch.lap(Stage::Bids);
+        if let Err(elsewhere) = self.state.borrow_mut().expect_home(asking.user) {
+            *resumed = Some(Resumed { live: Live::clone(&live), request_id: asking.id, solicited });
+            return Err(elsewhere);
+        }
+        request.visitor.is_debug.then(|| self.keep_trace(asking, &solicited));
+        if !request.visitor.shadowed.is_empty() {
+            let (job, shadowed) = (job.clone(), request.visitor.shadowed.clone());
+            drop(runtime::spawn(
+                AssertUnwindSafe(self.clone().compare(job, shadowed, (live.clone(), lines.clone()))).catch_unwind(),
+            ));
+        }
 
         let state = &mut *self.state.borrow_mut();
         let ledger = state.ledger.clone();
@@ -133,8 +177,15 @@ impl Exchange {
         for Called { dsp, invitations, .. } in calls.iter().filter(|_| asking.traffic != Traffic::Test) {
             lines[*dsp].record(&root.exchange.dsps[*dsp], auction.invitations[invitations[0]].refusal.as_ref());
         }
-        let (reply, notices) =
-            state.conclude(asking, &inbound.shape, (&mut auction, id), &|dsp| lines[dsp].origin.clone(), now());
+        let (reply, notices) = state.conclude(
+            asking,
+            &inbound.shape,
+            (&mut auction, id),
+            &|dsp| lines[dsp].origin.clone(),
+            &mut watch,
+            now(),
+        );
+        state.timings.finish(watch);
         for (dsp, url) in notices.into_iter().filter(|_| asking.traffic != Traffic::Test) {
             state.counters.lost_notices += u64::from(!self.notify(&lines[dsp], url));
         }
@@ -145,7 +196,7 @@ impl Exchange {
     pub(crate) async fn rehearse(&self, job: &Job) -> Option<(Live, Solicited)> {
         let (live, lines) = (self.state.borrow().live.clone(), self.lines.borrow().clone());
         let mut request = AdRequest::default();
-        let inbound = self.state.borrow_mut().read_auction(&live, job, &mut request, now()).ok()?.ok()?;
+        let inbound = self.state.borrow_mut().read_again(&live, job, &mut request, None, now()).ok()?.ok()?;
         let asking = Asking { traffic: Traffic::Test, ..inbound.asking(&live, &request) };
         Some((Live::clone(&live), self.solicit(&live, &lines, asking).await))
     }
@@ -156,7 +207,10 @@ impl Exchange {
         let (bids, mut questions) = (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking, now()));
         if !questions.is_empty() {
             let (root, checkers) = (live.snapshot.root(), self.checkers.borrow().clone());
-            let asked = questions.iter_mut().map(|(wait, it)| checkers[it.check].ask(root, asking.request, it, *wait));
+            let asked = questions.iter_mut().filter_map(|(wait, it)| {
+                let checker = checkers.iter().find(|checker| checker.is_for(&root.inventory.checks[it.check]))?;
+                Some(checker.ask(root, asking.request, it, *wait))
+            });
             Box::pin(join_all(asked)).await;
         }
         (solicited.calls, solicited.questions) = (bids.await, questions.into_iter().map(|(_, it)| it).collect());

@@ -21,6 +21,9 @@ use http::StatusCode;
 use rand::RngExt;
 
 use super::{Answer, Elsewhere, Live, State};
+use crate::timing::{Stage, Stopwatch};
+use adshard_engine::snapshot::Snapshot;
+use adshard_net::envelope::Envelope;
 
 /// A request that has been enriched, on the shard that owns it.
 #[derive(Clone, Copy)]
@@ -56,6 +59,7 @@ impl Traffic {
 
 /// A decision, and what its ads' URLs say.
 pub(super) struct Settled<'s> {
+    pub snapshot: &'s Snapshot,
     pub root: &'s ArchivedRoot,
     pub decision: Decision<'s>,
     pub first_ad: AdId,
@@ -72,29 +76,38 @@ impl State {
     pub(super) fn serve(
         &mut self,
         body: &[u8],
-        local_ip: IpAddr,
-        client: IpAddr,
+        [local_ip, client]: [IpAddr; 2],
+        envelope: Option<&Envelope>,
         now: Second,
     ) -> Result<Answer, Elsewhere> {
-        let (live, mut request) = (self.live.clone(), AdRequest::default());
+        let (live, mut request, mut watch) = (self.live.clone(), AdRequest::default(), self.timings.start(envelope));
         let user = match self.read(body, &mut request)? {
             Ok(user) => user,
             Err(error) => return Ok(Answer::bad_request(&error.to_string())),
         };
+        watch.lap(Stage::Read);
         let id = self.enrich(&live, &mut request, (user, client), now);
+        if request.visitor.is_debug {
+            return Ok(Answer::Auction);
+        }
+        if let Err(refusal) = self.admit(live.snapshot.root(), (&request, user), envelope, now)? {
+            return Ok(Answer::Now(refusal));
+        }
+        watch.lap(Stage::Enrich);
         let asking = Asking { live: &live, request: &request, id, user, local_ip, traffic: Traffic::of(&request) };
-        let settled = self.decide(asking, None, now);
+        let settled = self.decide(asking, None, &mut watch, now);
         let body = ads::write_response(id.to_be_bytes(), &request, &settled.decision, |nth, served, seat, out| {
             if let Served::Campaign(ad) = served {
                 self.write_ad(asking, &settled, (nth, ad), seat, out);
             }
         });
+        self.timings.finish(watch);
         Ok(Answer::Now(Reply::Json(StatusCode::OK, body)))
     }
 
     #[inline]
     pub(super) fn read<'a>(
-        &self,
+        &mut self,
         body: &'a [u8],
         request: &mut AdRequest<'a>,
     ) -> Result<Result<Option<User>, BadRequest>, Elsewhere> {
@@ -102,6 +115,7 @@ impl State {
         let on_device = |device: DeviceId<'_>| self.owned_user(&device).map(|found| user.set(Some(found)));
         let midway = || user.get().iter().for_each(|user: &User| self.live.knowledge.prefetch_further(&user.key));
         match ads::read_routed(body, request, on_device, midway) {
+            Ok(()) if user.get().is_none() => self.expect_home(None).map(|()| Ok(None)),
             Ok(()) => Ok(Ok(user.get())),
             Err(Unread::Bad(error)) => Ok(Err(error)),
             Err(Unread::Stopped(elsewhere)) => Err(elsewhere),
@@ -142,6 +156,7 @@ impl State {
         &mut self,
         asking: Asking<'s, '_>,
         mut auction: Option<&mut Auction<'_>>,
+        watch: &mut Stopwatch,
         now: Second,
     ) -> Settled<'s> {
         let (Asking { live, request, user, local_ip, traffic, .. }, snapshot) = (asking, &*asking.live.snapshot);
@@ -165,25 +180,31 @@ impl State {
 
         // Without an ID there is no owner. One partition takes all such ads, which keeps its serials dense.
         let partition = user.map_or(self.owned[0], |user| user.partition);
-        let first_ad = AdId { partition, epoch: self.setup.epoch, serial: self.next_serials[partition.index()] };
+        let first_ad = AdId { partition, epoch: self.setup.epoch, serial: self.uses[partition.index()].next_serial };
+        self.uses[partition.index()].decisions += 1;
         let expires = if traffic == Traffic::Test {
             Claims::OF_A_TEST
         } else {
             now.plus(root.settings.token_seconds.to_native() + 1)
         };
         let (user, is_refused) = (user.map(|user| user.key), request.visitor.is_refused);
-        let settled = Settled { root, decision, first_ad, cohort, at, expires, user, is_refused, local_ip };
+        let settled = Settled { snapshot, root, decision, first_ad, cohort, at, expires, user, is_refused, local_ip };
         if traffic != Traffic::Test {
-            self.next_serials[partition.index()] += settled.decision.count() as u64;
+            self.uses[partition.index()].next_serial += settled.decision.count() as u64;
             auction.iter().for_each(|auction| self.tally.count_bidding(root, auction));
         }
         if is_real {
             match auction.as_deref() {
                 None => self.tally.count(&settled.decision, cohort),
-                Some(auction) => self.tally.count_auction(root, &settled.decision, auction, cohort),
+                Some(auction) => self.tally.count_auction(snapshot, &settled.decision, auction, cohort),
             }
             self.note_decision(live.version, asking, &settled, auction.as_deref());
         }
+        watch.lap(Stage::Decide);
+        watch.note(|trace| {
+            (trace.request_id, trace.ads) = (asking.id, settled.decision.count());
+            trace.slots.extend(settled.decision.slots.iter().map(|slot| slot.seat.slot.id.to_string()));
+        });
         settled
     }
 
@@ -200,6 +221,11 @@ impl State {
         let (is_filled, is_linkable) = (decision.count() > 0, !request.visitor.identities.is_empty());
         self.counters.decisions += 1;
         self.counters.filled += u64::from(is_filled);
+        let worth =
+            decision.served().map(|served| Decision::worth(served, auction).nanos() as u64 as f64 / 1e12).sum::<f64>();
+        self.counters.worth += worth;
+        self.counters.worth_squared += worth * worth;
+        self.shedder.learn(id, decision, auction);
         self.counters.linkable += u64::from(is_linkable);
         let sample = if is_filled || is_linkable { Sample::ALL } else { root.settings.no_fill_sample.get() };
         if sample.keeps(id as u32) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use adshard_engine::decision::Billing;
-use adshard_engine::event::Entry;
+use adshard_engine::event::{Entry, Epoch};
 use adshard_engine::time::Second;
 use adshard_storage::encode;
 use adshard_storage::journal::Batch;
@@ -47,6 +47,9 @@ pub struct Batches {
     /// Of the segment that is open: since when, and its size.
     segment: Option<(Second, usize)>,
     is_failing: bool,
+    epoch: Option<Epoch>,
+    /// The next batch begins a stream of this.
+    next_epoch: Option<Epoch>,
 }
 
 impl Batches {
@@ -93,6 +96,12 @@ impl Batches {
         self.closing
     }
 
+    pub(super) fn begin_epoch(&mut self, epoch: Epoch) {
+        if self.epoch.replace(epoch) != Some(epoch) {
+            self.next_epoch = Some(epoch);
+        }
+    }
+
     /// Call this now and then. It closes an old segment, and notices a disk that neither works nor fails.
     pub(super) fn watch(&mut self, now: Second) {
         if self.segment.is_some_and(|(since, _)| now >= since.plus(self.limits.seconds)) {
@@ -115,11 +124,12 @@ impl Batches {
         let entries = self.queued.pop_front();
         let entries = entries.unwrap_or_else(|| std::mem::replace(&mut self.pending, std::mem::take(&mut self.spare)));
         (self.taken.0, self.taken_at) = (self.taken.0 + 1, now);
+        let begins = self.next_epoch.take().inspect(|_| self.segment = None);
         let (_, bytes) = self.segment.get_or_insert((now, 0));
         *bytes += entries.len();
         let closes = *bytes >= self.limits.bytes || self.taken == self.closing;
         self.segment.take_if(|_| closes);
-        Batch { entries, closes }
+        Batch { entries, closes, begins }
     }
 
     /// The batch that was taken has come back durable.

@@ -53,7 +53,8 @@ impl State {
 
     fn sheds(&mut self, now: Second) -> bool {
         self.beacons = (now, if self.beacons.0 == now { self.beacons.1.saturating_add(1) } else { 1 });
-        let sheds = self.beacons.1 > MAX_PER_SECOND || self.batches.billing() == Billing::Stopped;
+        let sheds =
+            self.beacons.1 > MAX_PER_SECOND || self.shedder.share > 0.0 || self.batches.billing() == Billing::Stopped;
         self.counters.dropped_beacons += u64::from(sheds);
         sheds
     }

@@ -32,11 +32,29 @@ impl Cache {
     /// Returns its ID, which is `random` with the partition in it. The oldest make room.
     pub(super) fn put(&mut self, text: &str, random: u128, partition: Partition, now: Second) -> u128 {
         let id = random - random % PARTITIONS as u128 + u128::from(partition.number());
+        self.insert(id, text.into(), now.plus(KEPT_SECONDS));
+        id
+    }
+
+    fn insert(&mut self, id: u128, text: Box<str>, end: Second) {
         self.bytes += ENTRY_BYTES + text.len();
         while self.bytes > self.max_bytes && self.forget_oldest(Second::NEVER) {}
-        self.texts.insert(id, text.into());
-        self.order.push_back((id, now.plus(KEPT_SECONDS)));
-        id
+        self.texts.insert(id, text);
+        self.order.push_back((id, end));
+    }
+
+    pub(super) fn take(&mut self, is_leaving: impl Fn(Partition) -> bool) -> Vec<(u128, Box<str>, Second)> {
+        let mut taken = Vec::new();
+        self.order.retain(|&(id, end)| {
+            let text = partition_of(id).filter(|&it| is_leaving(it)).and_then(|_| self.texts.remove(&id));
+            text.map(|text| taken.push((id, text, end))).is_none()
+        });
+        self.bytes -= taken.iter().map(|(_, text, _)| ENTRY_BYTES + text.len()).sum::<usize>();
+        taken
+    }
+
+    pub(super) fn restore(&mut self, texts: Vec<(u128, Box<str>, Second)>) {
+        texts.into_iter().for_each(|(id, text, end)| self.insert(id, text, end));
     }
 
     pub(super) fn get(&self, id: u128) -> Option<&str> {

@@ -83,7 +83,7 @@ impl State {
             window_seconds,
             notice: "",
         };
-        let limit_of = |owner, meter| self.live.retired.in_force(root, owner, meter, limits);
+        let limit_of = |owner, meter| self.live.retired.in_force(&self.live.snapshot, owner, meter, limits);
         event.is_billed = self.wallet.bill(&event.charge(), now, limit_of);
         self.wallet.release(limits, served, held_until, now);
         let is_owed = kind == EventKind::Impression && event.is_billed && !claims.redirect.is_empty();
@@ -91,6 +91,7 @@ impl State {
         event.notice = notice.as_deref().unwrap_or_default();
         self.counters.count(&event, self.counts.confirm(&event, calendar));
         self.batches.append(&Entry::Event(event));
+        self.tally.totals.add_event(&event);
         if let Some((links, key)) = self.live.knowledge.links.as_ref().zip(user)
             && kind == EventKind::Impression
             && !caps.is_empty()

@@ -4,21 +4,26 @@ use std::net::IpAddr;
 
 use adshard_engine::device::User;
 use adshard_engine::partition::{Partition, ShardId};
+use adshard_net::envelope::Envelope;
 use adshard_net::openrtb::inbound;
 use adshard_net::server::{Reply, Request};
 use adshard_net::{ads, beacons, cache, cookie_sync, event_url, postback, tag, vast};
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, Uri};
 
-use super::BatchNumber;
+use super::{BatchNumber, Resumed};
 
 /// A request, in a form that can be passed to its owner.
+#[derive(Clone)]
 pub enum Job {
     Ads {
         body: Bytes,
         local_ip: IpAddr,
         client: IpAddr,
+        envelope: Option<Box<Envelope>>,
     },
+    /// An auction whose user moved while its bids were awaited.
+    Resumed(Box<(Job, Resumed)>),
     Event {
         kind: event_url::Kind,
         partition: Partition,
@@ -35,6 +40,7 @@ pub enum Job {
 }
 
 /// A request that a browser may make, from a page on another origin.
+#[derive(Clone)]
 pub struct Web {
     pub route: Route,
     pub uri: Uri,
@@ -42,6 +48,7 @@ pub struct Web {
     pub headers: Box<HeaderMap>,
     pub local_ip: IpAddr,
     pub client: IpAddr,
+    pub envelope: Option<Box<Envelope>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,18 +122,29 @@ impl Answer {
 }
 
 impl Job {
+    pub(crate) fn envelope(&self) -> Option<&Envelope> {
+        match self {
+            Job::Ads { envelope, .. } => envelope.as_deref(),
+            Job::Web(web) => web.envelope.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The job that a request asks for, or else its whole answer.
     #[inline]
-    pub fn of(Request { method, uri, body, local_ip, client, headers, .. }: Request) -> Result<Job, Reply> {
+    pub fn of(
+        Request { method, uri, body, local_ip, client, headers, .. }: Request,
+        envelope: Option<Box<Envelope>>,
+    ) -> Result<Job, Reply> {
         if let Some(headers) = headers
             && let Some(route) = Route::of(uri.path(), &method)
         {
-            return Ok(Job::Web(Box::new(Web { route: route?, uri, body, headers, local_ip, client })));
+            return Ok(Job::Web(Box::new(Web { route: route?, uri, body, headers, local_ip, client, envelope })));
         }
         // `navigator.sendBeacon` posts.
         let is_get_or_post = matches!(method, Method::GET | Method::POST);
         match (uri.path(), method) {
-            (ads::PATH, Method::POST) => Ok(Job::Ads { body, local_ip, client }),
+            (ads::PATH, Method::POST) => Ok(Job::Ads { body, local_ip, client, envelope }),
             (beacons::PATH, Method::POST) => Ok(Job::Beacons { body }),
             (ads::PATH | beacons::PATH, _) => Err(Reply::WrongMethod("POST")),
             ("/ready", Method::GET | Method::HEAD) => Ok(Job::Ready),

@@ -10,14 +10,18 @@ mod beacons;
 mod cache;
 mod conversions;
 mod cookies;
+mod door;
 mod events;
 mod feedback;
 mod job;
+mod moving;
 mod notices;
 mod people;
 mod render;
 mod rewards;
+mod shedder;
 mod tally;
+mod totals;
 mod urls;
 mod web;
 
@@ -43,14 +47,18 @@ use http::StatusCode;
 use rand::rngs::StdRng;
 
 pub(crate) use ads::{Asking, Traffic};
+pub use auction::Resumed;
 pub use auction::Solicited;
 pub(crate) use auction::{Called, Shape};
 pub use batches::{BatchNumber, Batches, SegmentLimits};
 pub use job::{Answer, Elsewhere, Job, Route, Web};
+pub use moving::Parcel;
 pub use people::{Change, Known, Unchanged};
+pub use totals::{ByName, Totals};
 pub use urls::UrlBase;
 
 use crate::stats::Counters;
+use crate::timing::{Histogram, Timings};
 use cache::Cache;
 use tally::Tally;
 
@@ -96,6 +104,12 @@ impl LogBatch {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Use {
+    next_serial: u64,
+    decisions: u64,
+}
+
 pub struct State {
     id: ShardId,
     setup: Setup,
@@ -119,10 +133,13 @@ pub struct State {
     /// How many beacons came in this second.
     beacons: (Second, u32),
     /// By partition.
-    next_serials: Vec<u64>,
+    uses: Vec<Use>,
+    door: door::Door,
+    pub(crate) shedder: shedder::Shedder,
+    pub(crate) timings: Timings,
     rng: StdRng,
     enricher: Enricher,
-    decider: Decider,
+    pub(crate) decider: Decider,
     record: Record,
     /// Two, since a click's ID is sealed from its open token.
     tokens: [Token; 2],
@@ -141,10 +158,8 @@ impl State {
         let (owned, mut counts) = (Vec::from_iter(setup.table.owned_by(id)), Counts::default());
         counts.attribution.set_limit(setup.user_bytes / 2);
         owned.iter().try_for_each(|&partition| history.restore(partition, &mut counts, live.snapshot.calendar()))?;
-        counts.users.set_limit(setup.user_bytes);
-        counts.notes.set_limit(setup.user_bytes);
         let owed = counts.notices.ads().map(|ad| (BatchNumber::default(), ad)).collect();
-        Ok(State {
+        let mut state = State {
             id,
             owned,
             live: live.into(),
@@ -159,7 +174,10 @@ impl State {
             owed,
             caches: [setup.user_bytes, setup.user_bytes / 16].map(Cache::new),
             beacons: (Second(0), 0),
-            next_serials: vec![0; PARTITIONS],
+            uses: vec![Use::default(); PARTITIONS],
+            door: Default::default(),
+            shedder: Default::default(),
+            timings: Timings::default(),
             rng,
             enricher: Enricher::default(),
             decider: Decider::for_epoch(setup.epoch),
@@ -167,19 +185,38 @@ impl State {
             tokens: Default::default(),
             labels: Vec::new(),
             setup,
-        })
+        };
+        state.limit_memory(state.setup.user_bytes);
+        Ok(state)
     }
 
     pub fn version(&self) -> u32 {
         self.live.version
     }
 
-    pub fn switch_to(&mut self, live: Live) {
-        if live.version != self.live.version {
+    /// Returns whether its catalog is another.
+    pub fn switch_to(&mut self, live: Live) -> bool {
+        let is_new =
+            live.version != self.live.version || live.snapshot.bytes().as_ptr() != self.live.snapshot.bytes().as_ptr();
+        if is_new {
             self.write_tally();
+            self.tally.totals.name_slots(self.live.snapshot.root());
             self.wallet.return_leases();
         }
         self.live = live.into();
+        is_new
+    }
+
+    pub(crate) fn totals(&mut self) -> (Totals, [Histogram; 5]) {
+        self.write_tally();
+        self.tally.totals.name_slots(self.live.snapshot.root());
+        (self.tally.totals.clone(), self.timings.stages)
+    }
+
+    /// So that the next checkpoint can have all that has happened.
+    pub fn close_segment(&mut self) -> BatchNumber {
+        self.write_tally();
+        self.batches.close()
     }
 
     pub fn set_keys(&mut self, keyring: Keyring) {
@@ -191,7 +228,10 @@ impl State {
         match *job {
             Job::Ads { .. } if self.live.snapshot.root().makes_calls() => Ok(Answer::Auction),
             Job::Web(ref web) => self.browse(web, now),
-            Job::Ads { ref body, local_ip, client } => self.serve(body, local_ip, client, now),
+            Job::Ads { ref body, local_ip, client, ref envelope } => {
+                self.serve(body, [local_ip, client], envelope.as_deref(), now)
+            }
+            Job::Resumed(_) => Ok(Answer::Auction),
             Job::Ready if self.live.is_ready => Ok(Answer::Now(Reply::ok(&serde_json::json!({ "ready": true })))),
             Job::Ready => Ok(Answer::Now(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "audiences are still loading"))),
             Job::LinkedImpression(user, ref caps) => {
@@ -208,11 +248,6 @@ impl State {
             Job::Beacons { ref body } => Ok(self.take_beacons(body, now)),
             Job::Conversion(ref request) => self.convert(request.0.query(), &request.1, now),
         }
-    }
-
-    fn expect_owned(&self, partition: Partition) -> Result<(), Elsewhere> {
-        let owner = self.setup.table.owner(partition);
-        if owner == self.id { Ok(()) } else { Err(Elsewhere(owner)) }
     }
 
     fn tally_now(&mut self, labels: PackedLabels<'_>, metric: Metric, count: u64, now: Second) {
@@ -253,6 +288,7 @@ impl State {
     pub fn sweep(&mut self, now: Second) -> bool {
         self.wallet.sweep(now, SWEPT_POCKETS);
         self.caches.iter_mut().for_each(|cache| cache.sweep(now));
+        self.door.sweep(now);
         self.counts.sweep(now)
     }
 }

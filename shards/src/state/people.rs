@@ -14,6 +14,8 @@ pub enum Change {
     /// Written with [`Note::write`].
     Notes(Vec<u8>),
     Erase,
+    /// Only the frequency counts.
+    Reset,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +46,7 @@ impl State {
                 Change::Notes(new) => {
                     self.apply(&Entry::Notes { user, notes: &self.counts.notes.with(user, new, now)? })
                 }
+                Change::Reset => self.apply(&Entry::Reset(user)),
                 Change::Erase => self.apply(&Entry::Erasure(user)),
             }
         }

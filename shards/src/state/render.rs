@@ -72,7 +72,7 @@ impl State {
         if settled.needs_dress(seat) || ad.campaign.arrangement.is_some() {
             let names = || {
                 let (labels, source) =
-                    (PackedLabels(&ad.creative.labels).unpack(), &settled.root.sources[ad.place.campaign as usize]);
+                    (PackedLabels(&ad.creative.labels).unpack(), settled.snapshot.source(ad.place.campaign));
                 [labels.campaign, labels.advertiser, &source.category].map(Cow::from)
             };
             let has_key = shelving.is_some() || asking.request.wishes().cached_in(seat.requested).is_some();
@@ -152,7 +152,7 @@ impl State {
 
     /// One that no ad has. A test uses up none.
     fn next_serial(&mut self, first_ad: AdId, ticket: Ticket) -> AdId {
-        let next = &mut self.next_serials[first_ad.partition.index()];
+        let next = &mut self.uses[first_ad.partition.index()].next_serial;
         AdId { serial: std::mem::replace(next, *next + u64::from(ticket.expires != Claims::OF_A_TEST)), ..first_ad }
     }
 }

@@ -23,6 +23,7 @@ enum Counted {
 #[derive(Default)]
 pub(super) struct Tally {
     pub cohorts: Cohorts,
+    pub totals: super::Totals,
     counts: HashMap<(Counted, CohortId), u64>,
     /// What is not known by its place in the live snapshot: beacons, and auctions, which may outlast that.
     by_labels: HashMap<Vec<u8>, Vec<(Metric, u64)>>,
@@ -63,7 +64,7 @@ impl Tally {
 
     pub(super) fn count_auction(
         &mut self,
-        root: &ArchivedRoot,
+        snapshot: &Snapshot,
         decision: &Decision<'_>,
         auction: &Auction<'_>,
         cohort: CohortId,
@@ -74,8 +75,8 @@ impl Tally {
         let (all, buffer, cohort) = (&mut self.by_labels, &mut self.labels, self.cohorts.packed(cohort));
         for (served, metric) in with_metrics(decision) {
             let labels = match served {
-                Served::Campaign(ad) => ad.place.labels(root, cohort, buffer),
-                Served::Bid(winner) => auction.labels(root, winner.candidate, cohort, buffer),
+                Served::Campaign(ad) => ad.place.labels(snapshot, cohort, buffer),
+                Served::Bid(winner) => auction.labels(snapshot.root(), winner.candidate, cohort, buffer),
             };
             add(all, labels, [metric], 1);
         }
@@ -147,7 +148,10 @@ impl Tally {
         for ((counted, cohort), count) in self.counts.drain() {
             let (cohort, buffer) = (self.cohorts.packed(cohort), &mut self.labels);
             match counted {
-                Counted::Served(place, metric) => write(place.labels(root, cohort, buffer), metric, count),
+                Counted::Served(place, metric) => {
+                    self.totals.add_served(place.slot, metric, count);
+                    write(place.labels(snapshot, cohort, buffer), metric, count);
+                }
                 Counted::NoFill(slot, reason) => {
                     let labels = PackedLabels::join(
                         PackedLabels::NO_CREATIVE,
@@ -155,11 +159,13 @@ impl Tally {
                         cohort,
                         buffer,
                     );
+                    self.totals.add(labels, [(Metric::NoFill(reason), count.into())].into_iter());
                     write(labels, Metric::NoFill(reason), count);
                 }
             }
         }
         for (labels, counts) in self.by_labels.drain() {
+            self.totals.add(PackedLabels(&labels), counts.iter().map(|&(metric, count)| (metric, count.into())));
             counts.into_iter().for_each(|(metric, count)| write(PackedLabels(&labels), metric, count));
         }
     }

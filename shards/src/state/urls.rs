@@ -95,7 +95,7 @@ impl State {
         ad: &Ad<'_>,
         redirect: &str,
     ) -> impl FnMut(&mut Vec<u8>, EventKind) {
-        ad.place.labels(settled.root, self.tally.cohorts.packed(settled.cohort), &mut self.labels);
+        ad.place.labels(settled.snapshot, self.tally.cohorts.packed(settled.cohort), &mut self.labels);
         move |out, kind| {
             let terms = Terms {
                 caps: &ad.caps_on(kind),

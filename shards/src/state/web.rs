@@ -32,7 +32,7 @@ impl State {
             Route::Home => Answer::Now(self.setup.home_page.map_or_else(not_found, tag::page)),
             Route::Preflight => Answer::Now(browser.preflight()),
             Route::ReadCache => self.read_cache(web.uri.query().unwrap_or_default())?,
-            Route::WriteCache => match cache::read_puts(&web.body) {
+            Route::WriteCache => match self.expect_home(None).map(|()| cache::read_puts(&web.body))? {
                 Ok(texts) => Answer::Now(cache::write_ids(
                     texts.iter().map(|text| self.caches[1].put(text, self.rng.random(), self.owned[0], now)),
                 )),

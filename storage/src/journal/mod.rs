@@ -145,9 +145,11 @@ impl Journal {
             return Err(StorageError::MissingSegment(self.path(id)));
         }
         let (mut closed, mut open) = (Vec::new(), Vec::new());
-        for id in ids {
+        // Newest first: a shard closes its segment before another goes on with its partitions, so none is taken too soon.
+        for id in ids.into_iter().rev() {
             if id.number + 1 < extent.next(id.stream) || self.is_closed(id)? { closed.push(id) } else { open.push(id) }
         }
+        [&mut closed, &mut open].into_iter().for_each(|ids| ids.reverse());
         Ok((closed, open))
     }
 

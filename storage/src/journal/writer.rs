@@ -1,4 +1,6 @@
-//! Appends one stream's batches durably. Every call blocks, and after a failure must be made again with the same batch.
+//! Appends one shard's batches durably. Every call blocks, and after a failure must be made again with the same batch.
+
+use adshard_engine::event::Epoch;
 
 use super::segment::{FORMAT, write_frame};
 use super::{SegmentId, Stream};
@@ -12,6 +14,8 @@ pub struct Batch {
     pub entries: Vec<u8>,
     /// Whether it is the last of its segment.
     pub closes: bool,
+    /// If it is the first of a new stream: the epoch of that.
+    pub begins: Option<Epoch>,
 }
 
 pub struct Writer {
@@ -28,11 +32,19 @@ impl Writer {
 
     /// Takes the entries out of the batch once they are durable.
     pub fn commit(&mut self, batch: &mut Batch) -> Result<()> {
+        if let Some(epoch) = batch.begins {
+            self.close()?;
+            (self.id.stream.0, self.id.number, batch.begins) = (epoch, 0, None);
+        }
         if !batch.entries.is_empty() {
             self.append(&batch.entries)?;
             batch.entries.clear();
         }
-        if batch.closes && self.open.is_some() {
+        if batch.closes { self.close() } else { Ok(()) }
+    }
+
+    fn close(&mut self) -> Result<()> {
+        if self.open.is_some() {
             self.append(&[])?;
             (self.open, self.id.number) = (None, self.id.number + 1);
         }

@@ -37,7 +37,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     std::thread::spawn(|| mock_dsp::serve(bidders, clap::Parser::parse_from(["mock-dsp"]), usize::MAX));
     std::fs::write(folder.join("requests.jsonl"), visits.join("\n") + "\n")?;
     let shards = allowed_cpus().len().clamp(1, MAX_SHARDS);
-    serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards, PAGE).serve(|addresses| {
+    serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards, PAGE).serve(None, |addresses| {
         let plan = traffic(addresses.listen, visits);
         std::thread::spawn(move || replay::run(&plan, &ProgressBar::hidden(), &false.into()));
         output::print(&tour(addresses.listen, folder)?)

@@ -7,7 +7,9 @@ use std::time::SystemTime;
 use adshard_engine::auction::{Auction, Refusal};
 use adshard_engine::budget::Ledger;
 use adshard_engine::catalog;
-use adshard_engine::decision::{self, BidOutcome, Billing, Decider, Explanation, Outcome, SlotExplanation, Standing};
+use adshard_engine::decision::{
+    self, BidOutcome, Billing, Decider, Explanation, Focus, Outcome, SlotExplanation, Standing,
+};
 use adshard_engine::enrich::Enricher;
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
@@ -16,16 +18,15 @@ use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
 use adshard_net::ads;
 use adshard_net::server::MAX_BODY_BYTES;
-use adshard_storage::log::Log;
-use adshard_storage::{CatalogStore, DataFolder};
-use anyhow::{Context, Result, anyhow, bail};
+use adshard_storage::DataFolder;
+use anyhow::{Context, Result, anyhow};
 
 use crate::admin_client::ServerArgs;
 use crate::audiences::offline::Offline;
 use crate::control::api::{self, CampaignQuery};
-use crate::input;
 use crate::output::{self, Format};
 use crate::report::local_time;
+use crate::{input, lines};
 
 const ROWS_PER_OUTCOME: usize = 20;
 
@@ -84,16 +85,9 @@ fn of_request(args: &Args) -> Result<Explanation> {
 
 fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> Result<Explanation> {
     folder.expect_used()?;
-    for file in Log::of(folder).files()?.rev() {
-        let file = file?;
-        let Some(logged) = file.decisions().find(|logged| logged.request_id == request_id.to_be_bytes()) else {
-            continue;
-        };
-        let (store, number) = (CatalogStore::open(folder)?, logged.catalog_version);
-        let gone = || format!("it was decided by catalog version {number}, whose text is no longer kept");
-        let source = store.source(&store.version(number)?.with_context(gone)?).with_context(gone)?;
-        let snapshot =
-            catalog::check(&source.text, source.format(), Second(0), input::compile).value.with_context(gone)?;
+    let explanation = lines::decision::find(folder, request_id, |logged| {
+        let number = logged.catalog_version;
+        let snapshot = input::stored_snapshot(folder, number)?;
         for slot in &logged.slots {
             let campaigns = slot.ads.iter().map(|labels| labels.unpack().campaign).filter(|id| !id.is_empty());
             let winners = Vec::from_iter(campaigns.chain(slot.winning_bids().map(|bid| bid.dsp))).join(", ");
@@ -109,9 +103,9 @@ fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> R
         for (slot, logged) in explanation.slots.iter_mut().zip(&logged.slots) {
             slot.bids = logged.bids.iter().map(BidOutcome::from).collect();
         }
-        return Ok(explanation);
-    }
-    bail!("the log has no such request; it may be too old, or have had no ad and not been in the sample")
+        Ok(explanation)
+    });
+    explanation?.context(lines::decision::NOT_FOUND)?
 }
 
 fn offline(
@@ -131,7 +125,14 @@ fn offline(
             .refusal
             .get_or_insert(Refusal::new(Reason::NoBid, "it would be asked, but only a running server calls DSPs"));
     }
-    Ok(decision::explain(snapshot, request, standing, campaign, Some(&mut auction), &mut rand::rng())?)
+    Ok(decision::explain(
+        snapshot,
+        request,
+        standing,
+        Focus { campaign, most: None, blocks: None },
+        Some(&mut auction),
+        &mut rand::rng(),
+    )?)
 }
 
 fn slot_table(slot: &SlotExplanation) -> String {

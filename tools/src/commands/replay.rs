@@ -15,7 +15,7 @@ use signal_hook::consts::SIGINT;
 use signal_hook::flag;
 
 use crate::admin_client::ServerArgs;
-use crate::control::api::{self, Routing};
+use crate::control::api::Routing;
 use crate::input;
 use crate::output::Format;
 use crate::replay::{self, Length, Plan, Report};
@@ -23,7 +23,11 @@ use crate::replay::{self, Length, Plan, Report};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// One JSON ad request on each line, or - for standard input
-    file: PathBuf,
+    #[arg(required_unless_present = "compare")]
+    file: Option<PathBuf>,
+    /// Send nothing: decide the newest --requests in the log of --data with two catalogs, each a version or a file
+    #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], conflicts_with_all = ["file", "to", "route", "rate", "duration", "admin"])]
+    compare: Vec<String>,
     /// Where to send them [default: the shared port of the server given by --data or --admin, else 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS", value_parser = input::address, conflicts_with = "route")]
     to: Option<SocketAddr>,
@@ -42,10 +46,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME", value_parser = input::duration, conflicts_with = "requests")]
     duration: Option<Duration>,
     /// The share of ads whose impression is fired, from 0 to 1
-    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = input::share)]
     impressions: f64,
     /// The share of ads whose click is fired, from 0 to 1. The landing page is never fetched
-    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = input::share)]
     clicks: f64,
     /// Connections in all. Each thread has at least one to each port
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = RangedU64ValueParser::<usize>::new().range(1..=65_536))]
@@ -60,24 +64,23 @@ pub(super) struct Args {
     format: Format,
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("write a number from 0 to 1")
-}
-
 fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|rate| (0.001..=1e9).contains(rate)).ok_or("write a number of requests per second")
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let (targets, owners) = targets(&args)?;
+    if let ([before, after], Some(folder)) = (&args.compare[..], args.server.local_folder()) {
+        return super::compare::run(&folder, [before, after], args.requests, args.format);
+    }
+    let (file, (targets, owners)) = (args.file.clone().unwrap_or_default(), targets(&args)?);
     let mut requests = Vec::new();
-    input::for_each_request(&args.file, |line, body| {
-        let request = ads::read_request(body).with_context(|| format!("{}:{line}", args.file.display()))?;
+    input::for_each_request(&file, |line, body| {
+        let request = ads::read_request(body).with_context(|| format!("{}:{line}", file.display()))?;
         let owner = request.device_id().and_then(|device| owners.get(device.partition().index()));
         requests.push((owner.map_or(line % targets.len(), |owner| owner.index()), Bytes::copy_from_slice(body)));
         Ok(())
     })?;
-    ensure!(!requests.is_empty(), "{} has no requests", args.file.display());
+    ensure!(!requests.is_empty(), "{} has no requests", file.display());
     let length = args.duration.map_or(Length::Requests(args.requests.unwrap_or(requests.len() as u64)), Length::Time);
     let Args { rate, impressions, clicks, connections, threads, timeout, .. } = args;
     let plan = Plan { targets, requests, length, rate, impressions, clicks, connections, threads, timeout };
@@ -96,10 +99,6 @@ fn targets(args: &Args) -> Result<(Vec<SocketAddr>, Vec<ShardId>)> {
     if args.to.is_some() || !(args.route || args.server.is_given()) {
         return Ok((vec![args.to.unwrap_or(([127, 0, 0, 1], 8080).into())], Vec::new()));
     }
-    let client = args.server.client()?;
-    let Routing { shared, shards, owners } = client.get(api::ROUTING, &())?;
-    // A server on another machine reports its addresses as it sees them.
-    let is_relative = shared.ip().is_unspecified();
-    let reach = |port: SocketAddr| if is_relative { SocketAddr::new(client.address.ip(), port.port()) } else { port };
-    Ok(if args.route { (shards.into_iter().map(reach).collect(), owners) } else { (vec![reach(shared)], Vec::new()) })
+    let Routing { shared, shards, owners } = args.server.client()?.routing()?;
+    Ok(if args.route { (shards, owners) } else { (vec![shared], Vec::new()) })
 }

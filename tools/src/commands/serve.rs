@@ -5,18 +5,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use adshard_engine::frequency::MAX_USER_BYTES;
-use adshard_engine::partition::MAX_SHARDS;
+use adshard_engine::sample::Sample;
 use adshard_net::runtime::Driver;
-use adshard_net::server::{Limits, Proxies};
-use adshard_shards::{Options, allowed_cpus};
+use adshard_net::server::{Limits, Proxies, Tls};
+use adshard_shards::Options;
 use adshard_storage::log::LogLimits;
 use adshard_storage::{DataFolder, ServerAddresses};
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 
 use crate::admin_client::DEFAULT_DATA;
-use crate::control::{self, Retention};
-use crate::{input, raise_open_files};
+use crate::control::restart::{self, Program};
+use crate::control::{self, Settings};
+use crate::topology::{Placement, PlacementArgs};
+use crate::{input, output, raise_open_files};
 
 /// Descriptors that are kept from clients: for files and the admin port, and for each shard's loop.
 const RESERVED_DESCRIPTORS: (usize, usize) = (384, 16);
@@ -31,9 +33,17 @@ pub(super) struct Args {
     data: PathBuf,
     #[command(flatten)]
     ports: Ports,
-    /// [default: one for each CPU that the process may use]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_SHARDS as u64))]
-    shards: Option<usize>,
+    #[command(flatten)]
+    placement: PlacementArgs,
+    /// Also serve TLS and HTTP/2 here
+    #[arg(long, value_name = "ADDRESS", value_parser = input::address, requires_all = ["tls_cert", "tls_key", "public_url"])]
+    tls_listen: Option<SocketAddr>,
+    /// The certificate and its chain, in PEM. It is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_listen")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_listen")]
+    tls_key: Option<PathBuf>,
     /// What impression and click URLs begin with [default: the shared port]
     #[arg(long, value_name = "URL", value_parser = public_url)]
     public_url: Option<String>,
@@ -65,6 +75,20 @@ pub(super) struct Args {
     /// How long a request may take from its first byte
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = input::duration)]
     request_timeout: Duration,
+    /// When requests wait longer than this for a shard, it refuses the least valuable ones
+    #[arg(long, value_name = "TIME", default_value = "20ms", value_parser = input::duration)]
+    max_queue_delay: Duration,
+    /// When a shard does not answer for this long, the server starts again from its journal
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = input::duration)]
+    stall_timeout: Duration,
+    /// An OpenTelemetry collector's HTTP address, such as http://127.0.0.1:4318
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    otlp_endpoint: Option<String>,
+    /// The share of ad requests that are traced
+    #[arg(long, value_name = "SHARE", default_value = "0.1%", value_parser = input::share, requires = "otlp_endpoint")]
+    trace_share: f64,
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    pub log_format: LogFormat,
     #[arg(skip)]
     home_page: Option<&'static str>,
 }
@@ -73,10 +97,16 @@ pub(super) struct Args {
 pub(super) struct Ports {
     /// The shared port. Shard i also listens on this port + 1 + i. Port 0 picks free ones
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = input::address)]
-    listen: SocketAddr,
+    pub listen: SocketAddr,
     /// The admin port
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9080", value_parser = input::address)]
-    admin: SocketAddr,
+    pub admin: SocketAddr,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -101,21 +131,31 @@ fn user_memory(text: &str) -> Result<usize, String> {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    args.serve(|_| Ok(()))
+    args.serve(Some(Program::own()?), |_| Ok(()))
 }
 
 impl Args {
     /// Every other setting has its default.
     pub(super) fn new(catalog: PathBuf, data: PathBuf, ports: Ports, shards: usize, home_page: &'static str) -> Args {
-        let (catalog, shards, home_page) = (Some(catalog), Some(shards), Some(home_page));
-        Args { catalog, data, ports, shards, home_page, ..clap::Parser::parse_from(["serve"]) }
+        let defaults = clap::Parser::parse_from(["serve", "--shards", &shards.to_string()]);
+        Args { catalog: Some(catalog), data, ports, home_page: Some(home_page), ..defaults }
     }
 
-    pub(super) fn serve(self, serving: impl FnOnce(ServerAddresses) -> Result<()>) -> Result<()> {
-        let cpus = allowed_cpus().len();
-        let shards = self.shards.unwrap_or(cpus.clamp(1, MAX_SHARDS));
-        if shards > cpus {
-            tracing::warn!("{shards} shards share {cpus} CPUs, so they will delay each other; lower --shards");
+    pub(super) fn serve(
+        self,
+        program: Option<Program>,
+        serving: impl FnOnce(ServerAddresses) -> Result<()> + Send,
+    ) -> Result<()> {
+        let inherited = restart::Ports::inherited(self.tls_listen.is_some())?;
+        let Placement { mut seats, spare, cpus } = self.placement.place()?;
+        // Each shard has its ports, whatever has become of the CPUs since.
+        let shards = inherited.as_ref().map_or(seats.len(), |ports| ports.shards.len());
+        seats = seats.into_iter().cycle().take(shards).collect();
+        if shards + spare.len() > cpus.len() {
+            tracing::warn!(
+                "{shards} shards share {} CPUs, so they will delay each other; lower --shards",
+                cpus.len() - spare.len()
+            );
         }
         let (listen, admin) = (self.ports.listen, self.ports.admin);
         let last = usize::from(listen.port()) + shards;
@@ -126,9 +166,16 @@ impl Args {
             anyhow::bail!("the shards listen on ports {} to {last}; give --admin another", listen.port());
         }
         let (connections, sockets) = socket_limits(self.max_connections, shards);
+        let secure = self.tls_listen.zip(self.tls_cert.zip(self.tls_key).map(<[PathBuf; 2]>::from));
         let options = Options {
-            listen: self.ports.listen,
-            shards,
+            seats,
+            tls: secure
+                .as_ref()
+                .map(|(_, [cert, key])| Tls::new([cert, key]))
+                .transpose()
+                .map_err(anyhow::Error::msg)?,
+            max_queue_delay: self.max_queue_delay,
+            traced: self.otlp_endpoint.as_ref().map(|_| Sample::of_millionths((self.trace_share * 1e6) as u32)),
             public_url: self.public_url,
             driver: match self.io {
                 Io::Auto => Driver::TunedRing,
@@ -139,17 +186,23 @@ impl Args {
             user_bytes: self.user_memory,
             home_page: self.home_page,
         };
-        control::serve(
-            self.catalog.as_deref(),
-            &DataFolder::at(self.data),
-            self.ports.admin,
-            Retention {
-                journal: self.journal_retention,
-                log: LogLimits { bytes: self.log_size, retention: self.log_retention },
-            },
-            &options,
-            serving,
-        )
+        let settings = Settings {
+            listen,
+            admin,
+            secure,
+            shards: options,
+            control_cpus: if spare.is_empty() { cpus } else { spare },
+            journal_retention: self.journal_retention,
+            log: LogLimits { bytes: self.log_size, retention: self.log_retention },
+            stall_timeout: self.stall_timeout,
+            otlp_endpoint: self.otlp_endpoint,
+            program,
+        };
+        let folder = DataFolder::at(self.data);
+        if restart::is_rehearsal() {
+            return control::rehearse(&folder).and_then(|()| output::print(restart::READY));
+        }
+        control::serve(self.catalog.as_deref(), &folder, (settings, inherited), serving)
     }
 }
 

@@ -3,42 +3,47 @@
 mod admin;
 pub(crate) mod api;
 mod catalogs;
+mod changes;
+mod monitor;
+pub(crate) mod restart;
+mod routing;
+mod serve;
 mod upkeep;
+mod vault;
 
-use std::net::SocketAddr;
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant, SystemTime};
 
 use adshard_engine::audience::Version;
+use adshard_engine::blocks::Blocks;
 use adshard_engine::budget::Ledger;
+use adshard_engine::catalog::objects::Objects;
 use adshard_engine::enrich::{Extras, Knowledge};
 use adshard_engine::snapshot::Snapshot;
-use adshard_net::ports;
-use adshard_shards::{Fleet, Live, Options, Past};
-use adshard_storage::journal::Journal;
-use adshard_storage::log::{Log, LogLimits};
-use adshard_storage::{Archive, DataFolder, History, ServerAddresses};
+use adshard_engine::time::Second;
+use adshard_shards::{Fleet, Live};
+use adshard_storage::DataFolder;
+use adshard_storage::registry::Registry;
 use anyhow::{Context, Result};
-use rustix::process::Signal;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, Notify, OnceCell, oneshot, watch};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+
+pub(crate) use serve::{Settings, rehearse, serve};
 
 use crate::audiences::Keeper;
 use crate::audiences::sources::Declarations;
-use crate::spare_time;
-use catalogs::{Catalogs, Staged};
+use catalogs::Catalogs;
+use changes::Canary;
 
-const NICENESS: i32 = 10;
 const TEND_EVERY: Duration = Duration::from_secs(1);
 /// A start or a publish waits this long for new lists, and then says that they are still loading.
 const LIST_PATIENCE: Duration = Duration::from_secs(3);
+const COMPILE_PATIENCE: Duration = Duration::from_mins(2);
 
 /// What is wrong with what an operator asked for.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct Mistake(String);
 
 impl Mistake {
@@ -47,29 +52,46 @@ impl Mistake {
     }
 }
 
-impl std::fmt::Display for Mistake {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
+/// Why it cannot be done as things now stand.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Conflict(String);
+
+fn now() -> Second {
+    SystemTime::now().into()
 }
 
-impl std::error::Error for Mistake {}
-
 struct Control {
+    settings: Settings,
     folder: DataFolder,
     fleet: Fleet,
     ledger: Arc<Ledger>,
-    /// Held for a whole publish, so that versions go live in the order of their numbers.
-    catalogs: Arc<Mutex<Catalogs>>,
+    registry: Registry,
+    catalogs: Catalogs,
     keeper: Arc<Keeper>,
+    /// A number that no other start has, and when this one was.
+    started: (u32, Instant),
+    /// See [`changes::Turn`].
+    turn: Arc<Mutex<Vec<String>>>,
+    /// Those of the live version, with its number. They are read from its text once, after the start.
+    objects: watch::Sender<Option<(u32, Objects)>>,
+    first_objects: OnceCell<()>,
     live: watch::Sender<Live>,
+    canary: watch::Sender<Option<Canary>>,
+    /// Held while they change.
+    blocks: Mutex<Option<Arc<Blocks>>>,
     /// Held while the shards change what they serve.
     switching: Mutex<()>,
     singles_changed: Notify,
     /// Held while the shards' single IDs are being copied, so that an older copy never replaces a newer.
     sharing: Mutex<()>,
-    /// Held for a whole change of keys.
+    /// Held for a whole change of keys, for a whole rearrangement of partitions, and for a whole capture.
     keys: Mutex<()>,
+    routing: Mutex<()>,
+    capturing: Mutex<()>,
+    /// To the thread that writes them.
+    checkpoints: mpsc::Sender<oneshot::Sender<Result<()>>>,
+    upgrade: Notify,
 }
 
 impl Control {
@@ -77,14 +99,51 @@ impl Control {
         self.live.borrow().snapshot.clone()
     }
 
-    /// Returns when every shard serves what `edit` leaves, with the audiences as they now stand.
+    /// For what looks at every campaign: it waits until edits have been compiled in.
+    async fn whole(&self) -> Result<Live> {
+        let mut live = self.live.subscribe();
+        let whole = tokio::time::timeout(COMPILE_PATIENCE, live.wait_for(|live| !live.snapshot.is_overlaid())).await;
+        Ok(whole.context(Conflict("the catalog is being edited; try again".into()))??.clone())
+    }
+
+    async fn objects(self: &Arc<Self>) -> Result<(u32, Objects)> {
+        let read = async || {
+            let (control, number) = (self.clone(), self.live.borrow().version);
+            let objects = spawn_blocking(move || {
+                let store = control.catalogs.own_store()?;
+                anyhow::Ok(store.objects(&store.version(number)?.context("the live version is stored")?)?)
+            });
+            self.objects.send_replace(Some((number, objects.await??)));
+            anyhow::Ok(())
+        };
+        self.first_objects.get_or_try_init(read).await?;
+        self.objects.borrow().clone().context("they have been read")
+    }
+
+    /// Returns when every shard serves what `edit` leaves, or its canary, with the audiences as they now stand.
     async fn switch(&self, edit: impl FnOnce(&mut Live, &mut Extras)) -> Result<()> {
         let _turn = self.switching.lock().await;
         let (mut live, keeper) = (self.live.borrow().clone(), self.keeper.clone());
         let mut extras = live.knowledge.extras.clone();
         edit(&mut live, &mut extras);
-        let live = spawn_blocking(move || with_audiences(live, extras, &keeper)).await?;
-        self.fleet.serve(&live).await?;
+        let (tried, on_trial) = (self.canary.borrow().as_ref())
+            .map(|Canary { staged, shards, .. }| {
+                (
+                    (
+                        Live { is_ready: live.is_ready, ..staged.live.clone() },
+                        Extras { geo: staged.geo.clone(), ..extras.clone() },
+                    ),
+                    shards.clone(),
+                )
+            })
+            .unzip();
+        let know = move |(live, extras)| with_audiences(live, extras, &keeper);
+        let (live, tried) = spawn_blocking(move || (know((live, extras)), tried.map(&know))).await?;
+        let on_trial = on_trial.unwrap_or_default();
+        self.fleet.serve(&live, self.fleet.ids().filter(|shard| !on_trial.contains(shard))).await?;
+        if let Some(tried) = tried {
+            self.fleet.serve(&tried, on_trial).await?;
+        }
         // The old files' last owner is here, so that no shard pays for unmapping them.
         let old = self.live.send_replace(live);
         drop(spawn_blocking(move || drop(old)));
@@ -100,114 +159,4 @@ impl Control {
 
 fn with_audiences(live: Live, extras: Extras, keeper: &Keeper) -> Live {
     Live { knowledge: Knowledge::new(live.snapshot.root(), &keeper.store.library(), extras).into(), ..live }
-}
-
-pub(crate) struct Retention {
-    pub journal: Duration,
-    pub log: LogLimits,
-}
-
-/// Serves until SIGINT or SIGTERM. `serving` is called once every port answers.
-pub(crate) fn serve(
-    catalog: Option<&Path>,
-    folder: &DataFolder,
-    admin: SocketAddr,
-    retention: Retention,
-    options: &Options,
-    serving: impl FnOnce(ServerAddresses) -> Result<()>,
-) -> Result<()> {
-    let _lock = folder.lock()?;
-    let (secrets, token) = (folder.secrets()?, folder.admin_token_or_new()?);
-    Journal::of(folder).recover()?;
-    let mut history = History::load(folder)?;
-    let mut catalogs = Catalogs::open(folder, history.ledger.clone())?;
-    let (Staged { live, declared, geo }, keeper) = (catalogs.start(catalog)?, Keeper::open(folder, secrets.salt)?);
-    let live =
-        with_audiences(Live { is_ready: declared.lists.is_empty(), ..live }, Extras { geo, singles: None }, &keeper);
-    while !history.is_whole {
-        history.write_checkpoint(folder, live.snapshot.calendar(), SystemTime::now().into())?;
-        history = History::load(folder)?;
-        catalogs.ledger = history.ledger.clone();
-    }
-    let (archive, ledger) = (Archive::open(folder, retention.journal)?, history.ledger.clone());
-    let journal = archive.journal().clone();
-    let epoch = catalogs.store.next_epoch(SystemTime::now().into())?;
-    let log = Log::of(folder).writer(epoch, retention.log)?;
-    let fleet = Fleet::start(options, &live, Past { secrets, epoch, history, journal: journal.clone(), log })?;
-    let admin = ports::bind_exclusive(admin).context("the admin port")?;
-    let addresses = ServerAddresses { listen: fleet.address(), admin: admin.local_addr()? };
-    // On Linux this lowers the calling thread and those it starts from now on, and so not the shards.
-    rustix::process::nice(NICENESS)?;
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        // Past a limit on file size, a write then fails as on a full disk, and does not end the process.
-        let _ignored = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
-        let (campaigns, version) = (live.snapshot.root().campaigns.len(), live.version);
-        let control = Arc::new(Control {
-            folder: folder.clone(),
-            fleet,
-            ledger,
-            catalogs: Arc::new(catalogs.into()),
-            keeper,
-            live: watch::Sender::new(live),
-            switching: Mutex::default(),
-            singles_changed: Notify::new(),
-            sharing: Mutex::default(),
-            keys: Mutex::default(),
-        });
-        let (loads, loading) = (control.declare(declared).await?, control.clone());
-        let ready = tokio::spawn(async move {
-            loading.keeper.settled(&loads).await;
-            upkeep::share_singles(&loading).await?;
-            loading.switch(|live, _| live.is_ready = true).await
-        });
-        let _still_loading = timeout(LIST_PATIENCE, ready).await;
-        folder.write_addresses(addresses)?;
-        tracing::info!(
-            "serving {} of catalog version {version} on http://{} with {} on {}; admin port http://{}",
-            crate::output::counted(campaigns, "campaign"),
-            addresses.listen,
-            crate::output::counted(options.shards, "shard"),
-            control.fleet.driver(),
-            addresses.admin,
-        );
-        serving(addresses)?;
-        let tending = control.clone();
-        std::thread::Builder::new().name("archive".into()).spawn(move || tend(archive, &tending))?;
-        tokio::select! {
-            outcome = admin::serve(admin, token, control.clone()) => outcome?,
-            failure = control.fleet.failure() => return Err(failure.into()),
-            never = upkeep::run(&control) => match never {},
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        tracing::info!("stopping");
-        control.fleet.stop().await?;
-        Ok(journal.note_extent()?)
-    });
-    // A compile that is under way is not waited for. What it has not stored was never acknowledged.
-    runtime.shutdown_background();
-    outcome
-}
-
-/// Every step replaces its file whole, so the process may end at any point of this.
-fn tend(mut archive: Archive, control: &Control) {
-    spare_time::lower_this_thread();
-    let (mut last_error, mut reviewed) = (None, None);
-    loop {
-        let (calendar, now) = (control.snapshot().calendar().clone(), SystemTime::now());
-        let (mut outcome, today) = (archive.tend(&calendar, now), calendar.moment(now.into()).day());
-        if reviewed != Some(today) {
-            control.ledger.forget_past_days(now.into());
-            outcome = outcome.and(archive.teach(&control.ledger.shape, today).map(|()| reviewed = Some(today)));
-        }
-        let error = outcome.err().map(|error| error.to_string());
-        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-            tracing::error!("the journal is kept, but reports or the checkpoint are falling behind it: {error}");
-        }
-        last_error = error;
-        std::thread::sleep(TEND_EVERY);
-    }
 }

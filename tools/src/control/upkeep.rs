@@ -1,4 +1,4 @@
-//! What is done for audiences without being asked: serving each change, merging, refreshing, linking and expiring.
+//! What is done without being asked: for audiences, for changes that wait, for the certificate and for monitoring.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::{Control, TEND_EVERY};
+use super::monitor::{traces, webhooks};
+use super::{Control, TEND_EVERY, changes};
 use crate::audiences::sources;
 use crate::spare_time;
 
@@ -77,7 +78,50 @@ pub(super) async fn run(control: &Arc<Control>) -> Infallible {
         sleep(began.elapsed() * 10 + MERGE_AFTER).await;
         Ok(())
     });
-    tokio::join!(serve, merge, tend, geo, links, singles).0
+    tokio::join!(serve, merge, tend, geo, links, singles, of_operations(control)).0
+}
+
+async fn of_operations(control: &Arc<Control>) -> Infallible {
+    let mut overlaps = None;
+    let whole = repeat("the catalog cannot be compiled whole", async || {
+        control.objects().await?;
+        changes::keep_whole(control, &mut overlaps).await
+    });
+    let due = repeat("changes that are due cannot be made", async || {
+        sleep(TEND_EVERY).await;
+        changes::apply_due(control).await
+    });
+    let look = repeat("campaigns cannot be looked at for webhooks", async || {
+        let (began, owned) = (Instant::now(), control.clone());
+        spawn_blocking(move || webhooks::look(&owned)).await??;
+        sleep(TEND_EVERY + began.elapsed() * 100).await;
+        Ok(())
+    });
+    let call = repeat("webhooks cannot be called", async || {
+        sleep(TEND_EVERY).await;
+        webhooks::deliver(control).await
+    });
+    let trace = repeat("traces cannot be sent", async || {
+        let Some(endpoint) = &control.settings.otlp_endpoint else { return std::future::pending().await };
+        sleep(TEND_EVERY).await;
+        traces::export(control, endpoint).await
+    });
+    let renew = repeat("the certificate's files have changed, and the old one is kept", async || {
+        let Some(((_, files), tls)) = control.settings.secure.as_ref().zip(control.settings.shards.tls.as_ref()) else {
+            return std::future::pending().await;
+        };
+        let reload = || tls.reload(files.each_ref().map(|file| file.as_path())).map_err(anyhow::Error::msg);
+        sleep(TEND_EVERY).await;
+        let mut outcome = reload();
+        if outcome.is_err() {
+            // The two files are seldom replaced in the same instant.
+            sleep(TEND_EVERY).await;
+            outcome = reload();
+        }
+        outcome?.then(|| tracing::info!("a new certificate is in use"));
+        Ok(())
+    });
+    tokio::join!(whole, due, look, call, trace, renew).0
 }
 
 async fn repeat(failure: &str, mut step: impl AsyncFnMut() -> Result<()>) -> Infallible {

@@ -3,6 +3,8 @@
 use adshard_engine::decision::BidOutcome;
 use adshard_engine::event::AdId;
 use adshard_engine::log::LoggedDecision;
+use adshard_storage::DataFolder;
+use adshard_storage::log::Log;
 use serde_json::{Map, Value, json};
 
 use crate::report::local_time;
@@ -52,3 +54,20 @@ pub(crate) fn line(decision: &LoggedDecision<'_>) -> Value {
         "slots": Value::from_iter(slots),
     })
 }
+
+/// Looks through the log from its end.
+pub(crate) fn find<T>(
+    folder: &DataFolder,
+    request_id: u128,
+    then: impl FnOnce(&LoggedDecision<'_>) -> T,
+) -> anyhow::Result<Option<T>> {
+    for file in Log::of(folder).files()?.rev() {
+        if let Some(logged) = file?.decisions().find(|logged| logged.request_id == request_id.to_be_bytes()) {
+            return Ok(Some(then(&logged)));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) const NOT_FOUND: &str =
+    "the log has no such request; it may be too old, or have had no ad and not been in the sample";

@@ -90,7 +90,11 @@ struct Mock {
 pub(crate) fn serve(listener: TcpListener, usual: Behaviour, sockets: usize) -> anyhow::Result<()> {
     Runtime::new(Driver::TunedRing)?.block_on(async {
         let server = Server::new(Limits { connections: sockets, sockets, idle: PATIENCE, request: PATIENCE });
-        server.listen(listener, Rc::new(Mock { usual, by_query: RefCell::default(), counts: RefCell::default() }))?;
+        server.listen(
+            listener,
+            None,
+            Rc::new(Mock { usual, by_query: RefCell::default(), counts: RefCell::default() }),
+        )?;
         std::future::pending().await
     })
 }

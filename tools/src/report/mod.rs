@@ -14,6 +14,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::control::api::Scope;
 use crate::output::Rows;
 use columns::{COLUMNS, Column};
 
@@ -120,6 +121,15 @@ pub(crate) fn days(from: Option<&str>, to: Option<&str>) -> Result<RangeInclusiv
 }
 
 impl Query {
+    /// The filter that a token's scope fixes.
+    pub(crate) fn filter_of(&mut self, scope: Scope) -> &mut Option<String> {
+        match scope {
+            Scope::Advertiser => &mut self.advertiser,
+            Scope::Publisher => &mut self.publisher,
+            Scope::Dsp => &mut self.dsp,
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<Report> {
         let filters = [
             (Dimension::Campaign, &self.campaign),

@@ -80,6 +80,7 @@ impl Folder {
     }
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), contents).unwrap();
     }
 
@@ -140,7 +141,13 @@ impl Folder {
 
     pub(crate) fn serve_command(&self, options: &str) -> Command {
         let listen = if options.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
-        self.command(&format!("serve --catalog catalog.yaml --data data --admin 127.0.0.1:0 {listen} {options}"))
+        // Tests share the CPUs, and a shard that waits for one is neither overloaded nor stuck.
+        let patience = ["--max-queue-delay", "--stall-timeout"]
+            .map(|name| if options.contains(name) { String::new() } else { format!("{name} 1m") })
+            .join(" ");
+        self.command(&format!(
+            "serve --catalog catalog.yaml --data data --admin 127.0.0.1:0 {listen} {patience} {options}"
+        ))
     }
 
     pub(crate) fn serve(self, options: &str) -> Server {
@@ -151,7 +158,7 @@ impl Folder {
     pub(crate) fn serve_with(self, mut command: Command) -> Server {
         let _ = std::fs::remove_file(self.path("data/server.json"));
         let mut process = Process(command.stderr(std::fs::File::create(self.path("log")).unwrap()).spawn().unwrap());
-        let ServerAddresses { listen, admin } = wait_for(|| {
+        let ServerAddresses { listen, admin, .. } = wait_for(|| {
             assert!(process.0.try_wait().unwrap().is_none(), "{}", self.read("log"));
             DataFolder::at(self.path("data")).read_addresses().ok().filter(|_| self.read("log").contains("admin port"))
         });
@@ -208,6 +215,37 @@ impl Server {
 
     pub(crate) fn shards(&self) -> Vec<Value> {
         serde_json::from_value(self.folder.json("shard list --data data")).unwrap()
+    }
+
+    /// A command on this server.
+    #[track_caller]
+    pub(crate) fn run(&self, arguments: &str) -> String {
+        self.folder.run(&format!("{arguments} --data data"))
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, arguments: &str) -> Value {
+        self.folder.json(&format!("{arguments} --data data"))
+    }
+
+    #[track_caller]
+    pub(crate) fn token(&self, name_and_rights: &str) -> String {
+        self.run(&format!("token issue {name_and_rights}")).trim().into()
+    }
+
+    /// To the admin port. `call` is a method and a path, and each of `headers` ends its line.
+    #[track_caller]
+    pub(crate) fn call(&self, token: &str, call: &str, headers: &str, body: &str) -> Reply {
+        let (token, length) = (token.trim(), body.len());
+        Connection::to(self.admin).send(&format!(
+            "{call} HTTP/1.1\r\nAuthorization: Bearer {token}\r\n{headers}Content-Length: {length}\r\n\r\n{body}"
+        ))
+    }
+
+    /// The same with the first token, and without the paths' prefix.
+    #[track_caller]
+    pub(crate) fn api(&self, call: &str, body: &str) -> Reply {
+        self.call(&self.folder.read("data/admin.token"), &call.replace(" /", " /api/v1/"), "", body)
     }
 
     /// Over all shards.

@@ -1,5 +1,6 @@
 //! The `adshard` binary as its users meet it: commands, and real sockets on loopback.
 
+mod access;
 mod admin;
 mod ads;
 mod apps;
@@ -7,11 +8,13 @@ mod auction;
 mod audiences;
 mod bidder;
 mod calls;
+mod changes;
 mod checks;
 mod clients;
 mod commands;
 mod conversions;
 mod creatives;
+mod door;
 mod downloads;
 mod durability;
 mod events;
@@ -22,7 +25,9 @@ mod inventory;
 mod limits;
 mod logs;
 mod money;
+mod monitoring;
 mod notices;
+mod operating;
 mod pages;
 mod people;
 mod prebid;

@@ -79,7 +79,7 @@ fn a_restart_keeps_what_was_published_until_the_file_changes_and_says_so() {
     folder.write("catalog.yaml", catalog(&[("edited", "")]));
     let server = folder.serve("");
     assert_eq!(winner(&server), "edited");
-    assert!(server.folder.read("log").contains("replaces published version 2, which is kept as data/versions/2.yaml"));
+    assert!(server.folder.read("log").contains("replaces published version 2; `adshard version export 2`"));
     assert_eq!(server.folder.read("data/versions/2.yaml"), catalog(&[("published", "")]));
 }
 

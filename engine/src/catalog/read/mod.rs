@@ -22,7 +22,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::document::{Node, Value};
 use super::fault::{Faults, Offset};
-use super::{CapsWithoutId, Catalog, Import, Probe, Settings, Slot};
+use super::{CapsWithoutId, Catalog, Import, Settings, Slot, Surroundings};
 use crate::audience::weight;
 use crate::budget::{Limit, Owner};
 use crate::frequency::{Cap, Scope};
@@ -38,10 +38,10 @@ use crate::time::{Calendar, Second};
 use conversions::Conversions;
 pub use exchange::Booking;
 use reader::{Fields, Reader};
-pub use scalar::{id, seconds};
+pub use scalar::{id, millionths, seconds};
 pub use schedule::moment;
 
-const KEYS: [&str; 35] = [
+pub const KEYS: [&str; 38] = [
     "slots",
     "campaigns",
     "attributes",
@@ -77,6 +77,9 @@ const KEYS: [&str; 35] = [
     "experiments",
     "checks",
     "test_devices",
+    "debug_devices",
+    "device_secret",
+    "webhooks",
 ];
 const ADVERTISER: (&str, &[&str]) = ("advertiser", &["id", "caps", "budget", "goal", "conversions", "domains"]);
 const CATEGORY: (&str, &[&str]) = ("category", &["id", "caps"]);
@@ -134,10 +137,10 @@ pub(super) fn catalog<'a>(
     source: &str,
     root: &'a Node<'a>,
     now: Second,
-    probe: Probe<'_>,
+    Surroundings { probe, secret }: Surroundings<'_>,
     faults: &mut Faults,
 ) -> Option<Catalog<'a>> {
-    let reader = &mut Reader { source, probe, faults };
+    let reader = &mut Reader { source, probe, secret, faults };
     if matches!(root.value, Value::Null) {
         return reader.error(root.at, "the catalog is empty; add `slots` and `campaigns`".into());
     }

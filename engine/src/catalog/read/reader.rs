@@ -3,14 +3,16 @@
 use hashbrown::HashSet;
 
 use super::scalar;
-use crate::catalog::Probe;
 use crate::catalog::document::{Member, Node, Value};
 use crate::catalog::fault::{Faults, Offset};
+use crate::catalog::objects::SECRET_OPENER;
+use crate::catalog::{Probe, Vault};
 use crate::spelling::suggest_choice;
 
 pub(super) struct Reader<'r> {
     pub source: &'r str,
     pub probe: Probe<'r>,
+    pub secret: Vault<'r>,
     pub faults: &'r mut Faults,
 }
 
@@ -43,6 +45,33 @@ impl Reader<'_> {
     pub(super) fn error<T>(&mut self, at: Offset, message: String) -> Option<T> {
         self.faults.error(at, message);
         None
+    }
+
+    /// A text that may refer to a secret, once for each value that the secret has now, newest first.
+    pub(super) fn secrets<T>(
+        &mut self,
+        node: &Node<'_>,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Vec<T> {
+        let vault = self.secret;
+        let read = |text: &str| {
+            let Some((before, rest)) = text.split_once(SECRET_OPENER) else { return Ok(vec![parse(text)?]) };
+            let (name, after) = rest.split_once('}').ok_or("write a reference as `${secret:NAME}`")?;
+            // The cause could quote the value.
+            let unfit = |_| format!("secret `{name}` has a value that does not fit here; set another");
+            vault(name.trim())?.iter().map(|value| parse(&[before, value, after].concat()).map_err(unfit)).collect()
+        };
+        self.scalar(node, key, read).unwrap_or_default()
+    }
+
+    pub(super) fn required_secrets<T>(
+        &mut self,
+        fields: Fields<'_>,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Vec<T> {
+        self.present(fields, key).map(|node| self.secrets(node, key, parse)).unwrap_or_default()
     }
 
     pub(super) fn members<'a>(&mut self, node: &'a Node<'a>, example: &str) -> Option<&'a [Member<'a>]> {

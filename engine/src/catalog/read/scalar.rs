@@ -36,7 +36,7 @@ pub(super) fn number(range: RangeInclusive<u32>) -> impl Fn(&str) -> Result<u32,
 }
 
 /// A fraction or a percentage, in millionths.
-pub(super) fn millionths(least: u32) -> impl Fn(&str) -> Result<u32, String> {
+pub fn millionths(least: u32) -> impl Fn(&str) -> Result<u32, String> {
     move |text| {
         let (number, nanos_each) = text.strip_suffix('%').map_or((text, 1000), |number| (number.trim(), 100_000));
         let millionths = Money::parse(number).ok().and_then(|rate| rate.nanos().div_ceil(nanos_each).try_into().ok());

@@ -26,13 +26,13 @@ use smallvec::SmallVec;
 
 pub(crate) use read::Shape;
 
-use super::{Asking, State, Traffic};
+use super::{Asking, Live, State, Traffic};
 
 /// Of a caller's time, a tenth is kept for our reply's way back. Of a DSP's likewise, within these bounds.
 const RETURN_MILLISECONDS: [u32; 2] = [5, 50];
 
 /// Who was invited to an auction, and what they answered.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Solicited {
     pub(crate) id: String,
     seed: u64,
@@ -41,9 +41,20 @@ pub struct Solicited {
     pub(crate) questions: Vec<Question>,
 }
 
+/// What an auction takes along to its user's new owner.
+#[derive(Clone)]
+pub struct Resumed {
+    pub(crate) live: Live,
+    pub(crate) request_id: u128,
+    pub(crate) solicited: Solicited,
+}
+
+#[derive(Clone)]
 pub(crate) struct Called {
     pub dsp: usize,
     pub invitations: SmallVec<[usize; 2]>,
+    /// Kept only for a debug device.
+    pub sent: Vec<u8>,
     /// In OpenRTB's JSON.
     pub reply: Result<Vec<u8>, Refusal>,
 }
@@ -99,6 +110,7 @@ impl State {
                 None => calls.push(Called {
                     dsp,
                     invitations: [at].into_iter().collect(),
+                    sent: Vec::new(),
                     reply: Err(Reason::Timeout.into()),
                 }),
             }
@@ -106,7 +118,7 @@ impl State {
         Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls, questions: Vec::new() }
     }
 
-    fn record_of(&self, root: &ArchivedRoot, user: Option<User>, now: Second) -> Option<Record> {
+    pub(crate) fn record_of(&self, root: &ArchivedRoot, user: Option<User>, now: Second) -> Option<Record> {
         user.filter(|_| root.has_caps).map(|user| {
             let mut record = Record::default();
             self.counts.users.load(user, now, &mut record);
@@ -180,5 +192,8 @@ impl State {
             common,
         });
         send(&outgoing, Duration::from_millis(wait.into()));
+        if request.visitor.is_debug {
+            solicited.calls[nth].sent.clone_from(&outgoing.body.0);
+        }
     }
 }

@@ -14,7 +14,7 @@ use adshard_net::server::{Body, Reply};
 use adshard_net::vast;
 use http::StatusCode;
 
-use crate::state::{Asking, Elsewhere, Job, Live, Route, State, Traffic, Web};
+use crate::state::{Asking, Elsewhere, Job, Live, Route, State, Traffic, Web, door};
 
 /// What the reply is written as.
 pub(crate) enum Shape<'a> {
@@ -69,7 +69,7 @@ fn read_web<'a>(live: &Live, web: &'a Web, request: &mut AdRequest<'a>) -> Resul
 }
 
 impl State {
-    /// Fills and enriches an empty `request`. The inner error is the whole reply.
+    /// Fills and enriches an empty `request`, and takes it through the door. The inner error is the whole reply.
     pub(crate) fn read_auction<'a>(
         &mut self,
         live: &'a Live,
@@ -77,23 +77,41 @@ impl State {
         request: &mut AdRequest<'a>,
         now: Second,
     ) -> Result<Result<Inbound<'a>, Reply>, Elsewhere> {
+        Ok(match self.read_again(live, job, request, None, now)? {
+            Ok(inbound) => {
+                self.admit(live.snapshot.root(), (request, inbound.user), job.envelope(), now)?.map(|()| inbound)
+            }
+            refused => refused,
+        })
+    }
+
+    /// The same without the door, and with the ID that it had if that is given.
+    pub(crate) fn read_again<'a>(
+        &mut self,
+        live: &'a Live,
+        job: &'a Job,
+        request: &mut AdRequest<'a>,
+        id: Option<u128>,
+        now: Second,
+    ) -> Result<Result<Inbound<'a>, Reply>, Elsewhere> {
         let (read, local_ip, client) = match job {
-            &Job::Ads { ref body, local_ip, client } => {
+            &Job::Ads { ref body, local_ip, client, .. } => {
                 (self.read(body, request)?.map(|user| (Shape::Ads, user)).map_err(bad), local_ip, client)
             }
             Job::Web(web) => {
                 let shape = read_web(live, web, request);
                 let user =
                     request.device_id().filter(|_| shape.is_ok()).map(|device| self.owned_user(&device)).transpose()?;
+                self.expect_home(user)?;
                 (shape.map(|shape| (shape, user)), web.local_ip, web.client)
             }
             _ => return Ok(Err(Reply::internal_error())),
         };
-        Ok(read.map(|(shape, user)| Inbound {
-            shape,
-            id: self.enrich(live, request, (user, client), now),
-            user,
-            local_ip,
+        Ok(read.map(|(shape, user)| {
+            let (root, new_id) = (live.snapshot.root(), self.enrich(live, request, (user, client), now));
+            let id = id.unwrap_or(new_id);
+            root.inventory.entrance.has_shadow.then(|| door::mark_shadows(root, request, user, id));
+            Inbound { shape, id, user, local_ip }
         }))
     }
 

@@ -15,6 +15,7 @@ use rand::RngExt;
 use super::Shape;
 use crate::state::ads::Settled;
 use crate::state::{Asking, State};
+use crate::timing::Stopwatch;
 
 /// What a bid's URLs are made from.
 #[derive(Clone, Copy)]
@@ -43,10 +44,11 @@ impl State {
         shape: &Shape<'_>,
         (auction, id): (&mut Auction<'_>, &str),
         origin_of: &dyn Fn(usize) -> String,
+        watch: &mut Stopwatch,
         now: Second,
     ) -> (Reply, Vec<(usize, String)>) {
         self.enter_standbys(asking, auction, now);
-        let settled = self.decide(asking, Some(auction), now);
+        let settled = self.decide(asking, Some(auction), watch, now);
         let outcome =
             Outcome { settled: &settled, auction, id, is_click_tracked: !matches!(shape, Shape::Ads), origin_of };
         let notices = auction.candidates.iter().enumerate().filter_map(|(at, candidate)| {

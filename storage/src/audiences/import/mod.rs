@@ -3,6 +3,7 @@
 mod ids;
 mod layout;
 mod profiles;
+mod sheet;
 mod sorter;
 mod tables;
 
@@ -23,6 +24,7 @@ use profiles::TagReader;
 use sorter::{Sorter, TagRecord};
 use tables::{Row, Sink};
 
+pub use sheet::{Sheet, read_sheets};
 pub use tables::Input;
 
 const MAX_ROWS: u64 = 2_000_000_000;

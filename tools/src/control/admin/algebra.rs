@@ -15,7 +15,7 @@ use axum::Json;
 use axum::extract::State;
 
 use super::audiences::{served, status, target};
-use super::{Document, Refusal, detached};
+use super::{Document, Refusal};
 use crate::audiences::status::{Stage, Standing, Status};
 use crate::control::api::{Derivation, Lists, Overlap, Recipe};
 use crate::control::{Control, Mistake};
@@ -106,46 +106,43 @@ pub(super) async fn derive(
         let remedy = format!("first publish `- {{id: {id}, source: upload, owner: {owner}}}` under `audiences`");
         return Err(Refusal::bad_request(format!("what is made from a list of `{owner}` belongs to it too; {remedy}")));
     }
-    detached(async move {
-        let keeper = control.keeper.clone();
-        let derive = move || {
-            let operands = inputs.operands();
-            let (file, forms): (_, Vec<_>) = match recipe {
-                Recipe::Operation(operation) => {
-                    let numbered = Numbered::new(&operands, operation).map_err(Mistake::new)?;
-                    let devices = numbered.apply(operation);
-                    let file = keeper
-                        .store
-                        .write(devices.len(), |writer| numbered.keys(&devices, |key| writer.push(key, &[0])))?;
-                    (file, operands.iter().map(|operand| (operand.forms(), operand.main_forms())).collect())
-                }
-                Recipe::Lookalikes(size) => {
-                    ensure!(
-                        operands.len() == 1 && (1..=MAX_LOOKALIKES).contains(&size),
-                        Mistake::new(format!("name one seed, and a size from 1 to {MAX_LOOKALIKES}"))
-                    );
-                    let profiles = Vec::from_iter(inputs.library.profiles.values().map(|profiles| &**profiles));
-                    let keys = lookalike::expand(&operands[0], &profiles, size, SystemTime::now().into())
-                        .map_err(Mistake::new)?;
-                    let forms = profiles
-                        .iter()
-                        .map(|profiles| (profiles.forms, profiles.main_forms))
-                        .filter(|(_, main)| main.compares_with(operands[0].main_forms()));
-                    let file = keeper
-                        .store
-                        .write(keys.len() as u64, |writer| keys.iter().try_for_each(|&key| writer.push(key, &[0])))?;
-                    (file, forms.collect())
-                }
-            };
-            let (forms, main_forms) = forms
-                .into_iter()
-                .fold((Forms::default(), Forms::default()), |all, one| (all.0.with(one.0), all.1.with(one.1)));
-            let report =
-                ImportReport { rows: file.count(), ids: file.count(), forms, main_forms, ..ImportReport::default() };
-            change.replace(Some(file), report)
+    let keeper = control.keeper.clone();
+    let derive = move || {
+        let operands = inputs.operands();
+        let (file, forms): (_, Vec<_>) = match recipe {
+            Recipe::Operation(operation) => {
+                let numbered = Numbered::new(&operands, operation).map_err(Mistake::new)?;
+                let devices = numbered.apply(operation);
+                let file = keeper
+                    .store
+                    .write(devices.len(), |writer| numbered.keys(&devices, |key| writer.push(key, &[0])))?;
+                (file, operands.iter().map(|operand| (operand.forms(), operand.main_forms())).collect())
+            }
+            Recipe::Lookalikes(size) => {
+                ensure!(
+                    operands.len() == 1 && (1..=MAX_LOOKALIKES).contains(&size),
+                    Mistake::new(format!("name one seed, and a size from 1 to {MAX_LOOKALIKES}"))
+                );
+                let profiles = Vec::from_iter(inputs.library.profiles.values().map(|profiles| &**profiles));
+                let keys =
+                    lookalike::expand(&operands[0], &profiles, size, SystemTime::now().into()).map_err(Mistake::new)?;
+                let forms = profiles
+                    .iter()
+                    .map(|profiles| (profiles.forms, profiles.main_forms))
+                    .filter(|(_, main)| main.compares_with(operands[0].main_forms()));
+                let file = keeper
+                    .store
+                    .write(keys.len() as u64, |writer| keys.iter().try_for_each(|&key| writer.push(key, &[0])))?;
+                (file, forms.collect())
+            }
         };
-        spare_time::run(derive).await??;
-        served(&control, &id).await
-    })
-    .await
+        let (forms, main_forms) = forms
+            .into_iter()
+            .fold((Forms::default(), Forms::default()), |all, one| (all.0.with(one.0), all.1.with(one.1)));
+        let report =
+            ImportReport { rows: file.count(), ids: file.count(), forms, main_forms, ..ImportReport::default() };
+        change.replace(Some(file), report)
+    };
+    spare_time::run(derive).await??;
+    served(&control, &id).await
 }

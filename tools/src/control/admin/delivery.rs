@@ -32,10 +32,12 @@ pub(super) async fn list(
     State(control): State<Arc<Control>>,
     Params(query): Params<CampaignQuery>,
 ) -> Result<Json<Vec<Delivery>>, Refusal> {
+    let (Live { snapshot, knowledge, .. }, blocks) = (control.whole().await?, control.blocks.lock().await.clone());
     spawn_blocking(move || {
-        let (Live { snapshot, knowledge, .. }, now) = (control.live.borrow().clone(), SystemTime::now().into());
+        let (mut empty, now) = (Funnels::new(&snapshot, &knowledge), SystemTime::now().into());
+        empty.block(blocks);
         let entries = decision::entries(snapshot.root(), query.campaign.as_deref()).map_err(Refusal::bad_request)?;
-        let funnels = funnels(&control, Funnels::new(&snapshot, &knowledge), now)?;
+        let funnels = funnels(&control, empty, now)?;
         let today = snapshot.calendar().moment(now).day();
         let selection = Selection { days: today..=today, ..Selection::by(&[Dimension::Slot]) };
         let asked =

@@ -8,7 +8,7 @@ use adshard_storage::{DataFolder, KeyInfo, StorageError};
 use axum::Json;
 use axum::extract::State;
 
-use super::{Params, Refusal, detached};
+use super::{Params, Refusal};
 use crate::control::Control;
 use crate::control::api::{KeyQuery, PostbackQuery, PostbackUrl};
 
@@ -32,13 +32,10 @@ async fn change(
     control: Arc<Control>,
     edit: impl FnOnce(&DataFolder) -> Result<(), StorageError> + Send + 'static,
 ) -> Result<Json<Vec<KeyInfo>>, Refusal> {
-    detached(async move {
-        let _turn = control.keys.lock().await;
-        edit(&control.folder)?;
-        control.fleet.use_keys(&control.folder.secrets()?.keyring).await?;
-        Ok(Json(control.folder.keys()?))
-    })
-    .await
+    let _turn = control.keys.lock().await;
+    edit(&control.folder)?;
+    control.fleet.use_keys(&control.folder.secrets()?.keyring).await?;
+    Ok(Json(control.folder.keys()?))
 }
 
 pub(super) async fn postback_url(

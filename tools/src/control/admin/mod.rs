@@ -1,77 +1,71 @@
-//! The admin port. Nothing on it answers without the token.
+//! The admin port. Nothing on it answers without a token.
 
+mod access;
 mod algebra;
 mod audiences;
+pub(super) mod blocks;
 mod catalog;
+mod changes;
 mod delivery;
 mod keys;
+mod objects;
+mod openapi;
 mod preview;
+mod routes;
+mod secrets;
+mod server;
+mod traffic;
 mod upload;
 mod users;
+mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use adshard_engine::catalog::MAX_CATALOG_BYTES;
 use adshard_engine::notes::NoRoom;
-use adshard_engine::partition::Partition;
-use adshard_net::ports;
-use adshard_net::server::{MAX_BODY_BYTES, MAX_HEAD_BYTES};
+use adshard_net::server::MAX_HEAD_BYTES;
+use adshard_shards::FleetError;
 use adshard_shards::state::Unchanged;
-use adshard_shards::{FleetError, ShardStats};
 use adshard_storage::StorageError;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
-use axum::middleware::{self, Next};
+use axum::extract::{FromRequest, FromRequestParts, Request, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router, middleware};
 use http::StatusCode;
-use http::header::{AUTHORIZATION, CONNECTION, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde::de::DeserializeOwned;
-use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::api::{self, Failure, Routing};
-use super::{Control, Mistake};
+use super::api::{Failure, Page, PageQuery};
+use super::{Conflict, Control, Mistake};
+use access::Caller;
 
+type Shared = State<Arc<Control>>;
+type Answer<T> = Result<Json<T>, Refusal>;
+
+const MAX_PAGE: usize = 1000;
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 const MAX_CONNECTIONS: usize = 128;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACK_OFF: Duration = Duration::from_millis(50);
 
 pub(super) async fn serve(listener: std::net::TcpListener, token: String, control: Arc<Control>) -> anyhow::Result<()> {
-    let routes = Router::new()
-        .route(api::SHARDS, get(shards))
-        .route(api::REPORT, get(report))
-        .route(api::DELIVERY, get(delivery::list))
-        .route(api::KEYS, get(keys::list))
-        .route(api::ROTATE_KEYS, post(keys::rotate))
-        .route(api::REVOKE_KEY, post(keys::revoke))
-        .route(api::POSTBACK_URL, post(keys::postback_url))
-        .route(api::PREVIEW, post(preview::link))
-        .route(api::ROUTING, get(routing))
-        .route(api::AUDIENCES, get(audiences::list))
-        .route(api::UPLOAD, post(upload::receive))
-        .route(api::REFRESH, post(audiences::refresh))
-        .route(api::DELETE, post(audiences::delete))
-        .route(api::CLEAR, post(audiences::clear))
-        .route(api::MEMBERS, post(audiences::members))
-        .route(api::DERIVE, post(algebra::derive))
-        .route(api::OVERLAP, post(algebra::overlap))
-        .route(api::NOTES, post(users::set_notes))
-        .route(api::EXPORT, post(users::export))
-        .route(api::ERASE, post(users::erase))
-        .route(api::LINK, post(users::link))
-        .route(api::CATALOG, post(catalog::publish).layer(DefaultBodyLimit::max(MAX_CATALOG_BYTES)))
-        .route(api::EXPLAIN, post(catalog::explain).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)));
-    let app = Router::new()
-        .nest(api::PREFIX, routes)
+    let guarded = |app: Router<_>, routes::Route { path, handler, guard, .. }| {
+        app.route(
+            &path,
+            handler.route_layer(middleware::from_fn_with_state((control.clone(), Arc::new(guard)), access::authorise)),
+        )
+    };
+    let app = routes::all()
+        .into_iter()
+        .fold(Router::new(), guarded)
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "no such path".into()))
-        .layer(middleware::from_fn_with_state(Arc::<str>::from(token), authorise))
+        .method_not_allowed_fallback(async || {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method".into())
+        })
+        .layer(middleware::from_fn_with_state((control.clone(), Arc::<str>::from(token)), access::identify))
         .with_state(control);
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
@@ -95,6 +89,10 @@ impl Refusal {
     fn bad_request(cause: impl std::fmt::Display) -> Refusal {
         Refusal(StatusCode::BAD_REQUEST, format!("{cause:#}"))
     }
+
+    fn not_found(what: impl std::fmt::Display) -> Refusal {
+        Refusal(StatusCode::NOT_FOUND, format!("there is no {what}"))
+    }
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
@@ -108,6 +106,7 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
         let status = match error.downcast_ref() {
             Some(FleetError::Unchanged(Unchanged::NoRoom(NoRoom::ForUser))) => StatusCode::BAD_REQUEST,
             Some(FleetError::Unchanged(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            _ if error.is::<Conflict>() => StatusCode::CONFLICT,
             _ if is_callers => StatusCode::BAD_REQUEST,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
@@ -115,11 +114,30 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
     }
 }
 
-/// Runs a change to its end, so that a client that hangs up does not leave it stored and not served.
-async fn detached<T: Send + 'static>(
-    change: impl Future<Output = Result<T, Refusal>> + Send + 'static,
-) -> Result<T, Refusal> {
-    tokio::spawn(change).await?
+/// An optional parameter, read with `parse`.
+fn parsed<T, E: std::fmt::Display>(
+    name: &str,
+    text: Option<&str>,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>, Refusal> {
+    text.map(parse).transpose().map_err(|cause| Refusal::bad_request(format!("`{name}`: {cause}")))
+}
+
+impl PageQuery {
+    fn limit(&self) -> Result<usize, Refusal> {
+        let limit = Some(self.limit.unwrap_or(100)).filter(|limit| (1..=MAX_PAGE).contains(limit));
+        limit.ok_or_else(|| Refusal::bad_request(format!("`limit` is from 1 to {MAX_PAGE}")))
+    }
+
+    /// Of numbered things, which come newest first.
+    fn before<N: std::str::FromStr<Err: std::fmt::Display>>(&self) -> Result<Option<N>, Refusal> {
+        parsed("after", self.after.as_deref(), str::parse)
+    }
+
+    fn page<T>(&self, items: Vec<T>, key: impl Fn(&T) -> String) -> Answer<Page<T>> {
+        let is_full = items.len() == self.limit()?;
+        Ok(Json(Page { next: items.last().filter(|_| is_full).map(key), items }))
+    }
 }
 
 /// A request's JSON, whatever its content type.
@@ -151,40 +169,36 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
+/// The parameters in its path, likewise.
+struct Named<T>(T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut http::request::Parts, state: &S) -> Result<Named<T>, Refusal> {
+        axum::extract::Path::from_request_parts(parts, state)
+            .await
+            .map(|path| Named(path.0))
+            .map_err(Refusal::bad_request)
+    }
+}
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         (self.0, Json(Failure { error: self.1 })).into_response()
     }
 }
 
-async fn authorise(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
-    let credentials = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let is_ours = |(scheme, given): (&str, &str)| {
-        scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
-    };
-    if credentials.is_some_and(is_ours) {
-        return next.run(request).await;
-    }
-    let remedy = "send `Authorization: Bearer TOKEN`, with the token from admin.token in the data folder";
-    ([(WWW_AUTHENTICATE, "Bearer"), (CONNECTION, "close")], Refusal(StatusCode::UNAUTHORIZED, remedy.into()))
-        .into_response()
-}
-
-async fn shards(State(control): State<Arc<Control>>) -> Result<Json<Vec<ShardStats>>, Refusal> {
-    Ok(Json(control.fleet.stats().await?))
-}
-
-async fn routing(State(control): State<Arc<Control>>) -> Json<Routing> {
-    let shared = control.fleet.address();
-    let owners = Partition::all().map(|partition| control.fleet.table().owner(partition)).collect();
-    let shards = control.fleet.ids().filter_map(|shard| ports::shard_address(shared, shard.index())).collect();
-    Json(Routing { shared, shards, owners })
-}
-
 async fn report(
-    State(control): State<Arc<Control>>,
-    Params(query): Params<crate::report::Query>,
+    State(control): Shared,
+    Extension(caller): Extension<Caller>,
+    Params(mut query): Params<crate::report::Query>,
 ) -> Result<Response, Refusal> {
+    if let Some((scope, id)) = caller.scope
+        && query.filter_of(scope).replace(id.clone()).is_some_and(|asked| asked != id)
+    {
+        return Err(Refusal(StatusCode::FORBIDDEN, format!("this token sees only `{id}`")));
+    }
     let report = query.check().map_err(Refusal::bad_request)?;
     spawn_blocking(move || Ok(Json(report.run(&control.folder)?).into_response())).await?
 }

@@ -21,7 +21,7 @@ pub(super) async fn link(
 ) -> Result<Json<PreviewLink>, Refusal> {
     let seconds = catalog::seconds(expires.as_deref().unwrap_or("1d"));
     let seconds = seconds.map_err(|cause| Refusal::bad_request(format!("`expires`: {cause}")))?;
-    let (snapshot, expires) = (control.snapshot(), Second::from(SystemTime::now()).plus(seconds + 1));
+    let (snapshot, expires) = (control.whole().await?.snapshot, Second::from(SystemTime::now()).plus(seconds + 1));
     let (root, preview) = (snapshot.root(), Preview { expires, campaign: &campaign, creative: creative.as_deref() });
     let entry = preview.find(root).map_err(Refusal::bad_request)?.campaign as usize;
     let token = preview.seal(&control.folder.secrets()?.keyring, &mut rand::rng());

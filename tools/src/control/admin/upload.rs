@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::audiences::{served, target};
-use super::{Params, Refusal, detached};
+use super::{Params, Refusal};
 use crate::audiences::status::Status;
 use crate::control::api::UploadQuery;
 use crate::control::{Control, Mistake};
@@ -60,7 +60,7 @@ pub(super) async fn receive(
         }
         sender.send(Bytes::new()).await.ok()
     });
-    let outcome = detached(async move {
+    let outcome = async move {
         let first = rest.recv().await.ok_or_else(|| Mistake::new("the upload broke off"))?;
         let (is_plain, rest) = (first.len() >= 4 && !Input::is_zip(&first), Some(rest).filter(|_| !first.is_empty()));
         let (mut chunks, receiving) = (Chunks(first, rest), change.clone());
@@ -81,6 +81,6 @@ pub(super) async fn receive(
         tracing::info!("`{id}` is uploaded: {report}");
         spawn_blocking(move || change.replace(Some(file), report)).await??;
         served(&control, &id).await
-    });
+    };
     tokio::join!(outcome, pump).0
 }

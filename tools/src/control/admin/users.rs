@@ -16,7 +16,7 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 
-use super::{Document, Refusal, detached};
+use super::{Document, Refusal};
 use crate::control::api::{Erased, Person, UserNotes};
 use crate::control::{Control, Mistake, upkeep};
 use crate::lines;
@@ -102,6 +102,27 @@ pub(super) async fn export(
     Ok(Json(all))
 }
 
+/// What its shard has about it now.
+pub(super) async fn inspect(
+    State(control): State<Arc<Control>>,
+    Document(Person { id }): Document<Person>,
+) -> Result<Json<Value>, Refusal> {
+    let library = control.keeper.store.library();
+    let own = identify(&control, &library, &id)?.remove(0);
+    let mut all = device(&library, &own, control.fleet.inspect(Some(own.user)).await?.0.unwrap_or_default());
+    (all["partition"], all["shard"]) =
+        (json!(own.user.partition), json!(control.fleet.table().owner(own.user.partition)));
+    Ok(Json(all))
+}
+
+pub(super) async fn reset(
+    State(control): State<Arc<Control>>,
+    Document(person): Document<Person>,
+) -> Result<Json<Value>, Refusal> {
+    control.fleet.change(vec![(user(&control, &person.id)?, Change::Reset)]).await?;
+    inspect(State(control), Document(person)).await
+}
+
 fn device(library: &Library, identity: &Identity, Known { record, notes, touches }: Known) -> Value {
     let (keys, now) = (Vec::from_iter(identity.keys()), SystemTime::now().into());
     let time = |until: Second| (until != Second::NEVER).then(|| until.timestamp().to_string());
@@ -145,27 +166,22 @@ pub(super) async fn erase(
     Document(Person { id }): Document<Person>,
 ) -> Result<Json<Erased>, Refusal> {
     user(&control, &id)?;
-    detached(async move {
-        // An import that is under way may have the user, and the log may have IDs that are not linked yet.
-        control.keeper.settled(&(Version(0)..control.keeper.store.next_version())).await;
-        upkeep::link(&control).await?;
-        let library = control.keeper.store.library();
-        let identities = identify(&control, &library, &id)?;
-        let (keys, linked_ids): (Vec<UserKey>, _) =
-            (identities.iter().flat_map(Identity::keys).collect(), identities.len() - 1);
-        let profiles = library
-            .profiles
-            .iter()
-            .filter(|(_, profiles)| keys.iter().any(|key| profiles.dictionary.get(key).is_some()));
-        let sources = library.lists_with(&keys).chain(profiles.map(|(id, _)| id.as_str())).map(String::from).collect();
-        control.fleet.change(identities.iter().map(|identity| (identity.user, Change::Erase)).collect()).await?;
-        control.fleet.flush_log().await?;
-        let owned = control.clone();
-        // The log goes first, so that no later run links the user again from it.
-        spare_time::run(move || Log::of(&owned.folder).erase(&keys).and_then(|()| owned.keeper.store.erase(&keys)))
-            .await??;
-        upkeep::share_singles(&control).await?;
-        Ok(Json(Erased { linked_ids, sources }))
-    })
-    .await
+    // An import that is under way may have the user, and the log may have IDs that are not linked yet.
+    control.keeper.settled(&(Version(0)..control.keeper.store.next_version())).await;
+    upkeep::link(&control).await?;
+    let library = control.keeper.store.library();
+    let identities = identify(&control, &library, &id)?;
+    let (keys, linked_ids): (Vec<UserKey>, _) =
+        (identities.iter().flat_map(Identity::keys).collect(), identities.len() - 1);
+    let profiles =
+        library.profiles.iter().filter(|(_, profiles)| keys.iter().any(|key| profiles.dictionary.get(key).is_some()));
+    let sources = library.lists_with(&keys).chain(profiles.map(|(id, _)| id.as_str())).map(String::from).collect();
+    control.fleet.change(identities.iter().map(|identity| (identity.user, Change::Erase)).collect()).await?;
+    control.fleet.flush_log().await?;
+    let owned = control.clone();
+    // The log goes first, so that no later run links the user again from it.
+    spare_time::run(move || Log::of(&owned.folder).erase(&keys).and_then(|()| owned.keeper.store.erase(&keys)))
+        .await??;
+    upkeep::share_singles(&control).await?;
+    Ok(Json(Erased { linked_ids, sources }))
 }

@@ -169,8 +169,10 @@ fn dsp(
         daily_requests: reader.optional(fields, "daily_requests", positive),
         daily_impressions: reader.optional(fields, "daily_impressions", positive),
         breaker: breaker(reader, fields),
-        price_keys: keys
-            .map(|keys| ["encryption", "integrity"].map(|name| reader.required(keys, name, key).unwrap_or_default())),
+        price_keys: keys.map(|keys| {
+            ["encryption", "integrity"]
+                .map(|name| reader.required_secrets(keys, name, key).into_iter().next().unwrap_or_default())
+        }),
         price_detail: reader.optional(fields, "price_detail", scalar::choice(&details)).unwrap_or(PriceDetail::None),
         tcf_vendor: reader.optional(fields, "tcf_vendor", scalar::number(1..=65_535)).map(|id| id as u16),
         sync_url: reader.optional(fields, "sync_url", scalar::web_url).map(String::from),
@@ -228,7 +230,7 @@ fn wire(reader: &mut Reader<'_>, fields: Fields<'_>) -> Wire {
                 .filter(|_| text.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
                 .ok_or("write ASCII on one line".into())
         };
-        headers.extend(reader.scalar(&member.node, &member.key, plain).map(|value| (name, value)));
+        headers.extend(reader.secrets(&member.node, &member.key, plain).into_iter().next().map(|value| (name, value)));
     }
     let mut number = |key, range, usual| reader.optional(fields, key, scalar::number(range)).unwrap_or(usual);
     let (timeout_ms, max_reply_bytes) =

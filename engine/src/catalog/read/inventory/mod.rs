@@ -2,6 +2,7 @@
 
 pub(super) mod checks;
 mod conflicts;
+mod door;
 pub(super) mod experiments;
 mod interactions;
 mod page_rules;
@@ -99,6 +100,7 @@ pub(super) fn complete<'a>(
     drafts.extend(rotations::read(reader, catalog, context, (&places, &mut demand), (inventory, &mut wiring)));
     page_rules::read(reader, catalog, &mut places, &demand, inventory);
     users::read(reader, catalog, &demand, inventory);
+    inventory.entrance = door::entrance(reader, catalog, &places.settings);
 
     let (mut members, mut schedules) = (vec![Vec::new(); places.count()], hashbrown::HashMap::new());
     for (Draft { directive, schedule, targeting, places }, number) in drafts.into_iter().zip(0..) {

@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use super::super::exchange::supply;
 use super::super::reader::{Fields, Reader};
 use super::super::{caps, scalar};
-use super::{slot_settings, styles};
+use super::{door, slot_settings, styles};
 use crate::catalog::Slot;
 use crate::event::PackedLabels;
 use crate::exchange::Supply;
@@ -18,7 +18,7 @@ use crate::spelling::suggest;
 /// From the top down: the key of each one's list, and the key that names one.
 const LEVELS: [(&str, &str); 4] =
     [("publishers", "publisher"), ("apps", "app"), ("scenes", "scene"), ("slots", "slot")];
-const SETTINGS: [&str; 14] = [
+const SETTINGS: [&str; 18] = [
     "id",
     "max_ads",
     "floor_cpm",
@@ -33,6 +33,10 @@ const SETTINGS: [&str; 14] = [
     "preload",
     "reward",
     "client_fallback",
+    "signing_secret",
+    "rate_limit",
+    "device_rate_limit",
+    "shadow",
 ];
 const MAX_ADS: u32 = 100;
 /// The catalog itself, which is above all others.
@@ -130,6 +134,7 @@ fn inherit<'a>(
     let scope = [Scope::Publisher, Scope::App, Scope::Scene, Scope::Slot][level](id);
     slot.caps.extend(caps::read(reader, fields, scope));
     slot_settings::read(reader, fields, styles, &mut own.settings);
+    door::read(reader, fields, [LEVELS[level].1, id], &mut own.settings.door);
     own
 }
 

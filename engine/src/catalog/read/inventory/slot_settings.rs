@@ -57,13 +57,14 @@ fn reward(reader: &mut Reader<'_>, fields: Fields<'_>) -> Option<Reward> {
         url if url.len() > MAX_CALLBACK_BYTES => Err(format!("shorten it to {MAX_CALLBACK_BYTES} bytes")),
         url => Ok(url),
     };
-    let (url, secret) = (reader.required(fields, "url", callback), reader.required(fields, "secret", scalar::secret));
+    let (url, secret) =
+        (reader.required(fields, "url", callback), reader.required_secrets(fields, "secret", scalar::secret));
     Some(Reward {
         item: reader.optional(fields, "item", scalar::id).unwrap_or("reward").into(),
         amount: reader.optional(fields, "amount", scalar::number(1..=u32::MAX)).unwrap_or(1),
         after_seconds: reader.optional(fields, "after", scalar::seconds_or_zero),
         url: url?,
-        secret: secret?,
+        secret: secret.into_iter().next()?,
     })
 }
 

@@ -12,17 +12,16 @@ use crate::time::SECONDS_PER_DAY;
 
 const USUAL_HIDDEN_SECONDS: u32 = 180 * SECONDS_PER_DAY;
 
+pub(super) fn device(text: &str) -> Result<u128, String> {
+    DeviceId::linkable(scalar::id(text)?).map(|id| device_digest(&id)).ok_or("this ID names no one; remove it".into())
+}
+
 pub(super) fn read(reader: &mut Reader<'_>, catalog: Fields<'_>, demand: &Demand<'_, '_>, inventory: &mut Inventory) {
     let keys = Facet::HIDEABLE.map(|(key, _)| key);
     inventory.feedback_seconds = reader
         .section(catalog, "feedback", &keys)
         .map(|fields| keys.map(|key| reader.optional(fields, key, scalar::seconds).unwrap_or(USUAL_HIDDEN_SECONDS)));
 
-    let device = |text: &str| {
-        DeviceId::linkable(scalar::id(text)?)
-            .map(|id| device_digest(&id))
-            .ok_or("this ID names no one; remove it".into())
-    };
     for node in catalog.list("test_devices") {
         let read = match node.value {
             Value::Map(_) => reader.fields(node, &["id", "preview"]).and_then(|fields| {

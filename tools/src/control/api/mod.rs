@@ -1,16 +1,20 @@
 //! The admin API's paths and bodies, for its server and its client.
 
+mod operations;
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use adshard_engine::audience::algebra::Operation;
 use adshard_engine::budget::Pace;
-use adshard_engine::catalog::Fault;
+use adshard_engine::catalog::{Fault, Severity};
 use adshard_engine::partition::ShardId;
 use adshard_engine::reason::Reason;
 use adshard_storage::audiences::Kind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub(crate) use operations::*;
 
 use crate::audiences::status::Status;
 
@@ -53,22 +57,34 @@ pub(crate) struct Routing {
     pub owners: Vec<ShardId>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Published {
-    /// `None` if the catalog was refused.
+    /// `None` if it was refused, or waits.
     pub version: Option<u32>,
     pub faults: Vec<Fault>,
     /// Those of the catalog's that are still loading, have failed, or are not loaded.
     pub audiences: Vec<Status>,
+    /// If it waits, or runs as a canary.
+    pub change: Option<Change>,
 }
 
-#[derive(Serialize, Deserialize)]
+impl Published {
+    pub(crate) fn first_error(&self) -> Option<String> {
+        self.faults.iter().find(|fault| fault.severity == Severity::Error).map(|fault| fault.message.clone())
+    }
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct PublishQuery {
+    /// The file's path on the server. It tells YAML from JSON, and the catalog's own paths start there
     pub name: Option<String>,
+    /// Refuse it unless this version is live
+    pub base: Option<u32>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct CampaignQuery {
+    /// Only this campaign
     pub campaign: Option<String>,
 }
 
@@ -95,12 +111,12 @@ pub(crate) struct PreviewLink {
     pub expires: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct KeyQuery {
     pub id: u8,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct PostbackQuery {
     pub advertiser: String,
 }
@@ -125,17 +141,20 @@ pub(crate) struct Delivery {
     pub outcomes: BTreeMap<String, f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AudienceQuery {
     pub id: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct UploadQuery {
     pub id: String,
+    /// The column of IDs, by name or number
     pub column: Option<String>,
+    /// `raw`, `md5` or `sha256`
+    #[arg(value_parser = |text: &str| serde_json::from_value::<Kind>(text.into()))]
     pub kind: Option<Kind>,
 }
 

@@ -1,43 +1,74 @@
 //! Starts a server's shards, and is the control plane's handle on them.
 
+mod copies;
+mod moves;
+
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 
+use adshard_engine::blocks::Blocks;
 use adshard_engine::decision::Billing;
 use adshard_engine::device::{DeviceId, Salt, User, UserKey};
 use adshard_engine::event::{Epoch, Keyring};
-use adshard_engine::partition::{PARTITIONS, PartitionTable, ShardId};
+use adshard_engine::partition::{PARTITIONS, Partition, PartitionTable, ShardId};
+use adshard_engine::sample::Sample;
 use adshard_net::client::Resolver;
-use adshard_net::ports::{self, BindError};
+use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{Driver, Runtime};
-use adshard_net::server::{Limits, Proxies};
+use adshard_net::server::{Leaving, Limits, Proxies, Tls};
 use adshard_storage::journal::Journal;
 use adshard_storage::log::LogWriter;
 use adshard_storage::{History, Secrets, StorageError};
 use bytes::Bytes;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{RwLock, oneshot, watch};
 
 use crate::commit::Link;
-use crate::exchange::{Directory, Services};
+use crate::exchange::{Comparisons, DebugTrace, Directory, Services};
 use crate::launch::Launch;
 use crate::logging::Logger;
 use crate::mailbox::Mailbox;
-use crate::shard::{Command, Placement};
+use crate::orders::Command;
+use crate::shard::{Capture, Placement};
 use crate::state::{Change, Job, Known, Live, SegmentLimits, Setup, Solicited, Unchanged, UrlBase};
-use crate::stats::ShardStats;
+use crate::stats::{ShardMetrics, ShardStats};
+use crate::timing::Trace;
 
 const RETRY_AFTER: Duration = Duration::from_millis(1);
+const PATIENCE_STEPS: u32 = 10;
+/// Requests for a shard that has failed will not be answered.
+const FAILURE_PATIENCE: Duration = Duration::from_millis(500);
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
 /// Few enough that a command is no pause for a shard.
 const CHANGES_AT_ONCE: usize = 256;
 const NOTE_BYTES_AT_ONCE: usize = 64 * 1024;
 
+/// Where one shard is to run: a CPU, and the NUMA node of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat {
+    pub cpu: usize,
+    pub node: usize,
+}
+
+/// What becomes of the ports when a fleet stops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Close,
+    /// They go on listening, for the next process.
+    HandOver,
+    /// The same, with no patience for this shard.
+    HandOverWithout(ShardId),
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub listen: SocketAddr,
-    pub shards: usize,
+    /// By shard.
+    pub seats: Vec<Seat>,
+    pub tls: Option<Tls>,
+    pub max_queue_delay: Duration,
+    /// The ad requests that are traced, if anyone collects traces.
+    pub traced: Option<Sample>,
     /// What event URLs begin with, if not the shared port.
     pub public_url: Option<String>,
     /// The best driver to try.
@@ -53,8 +84,6 @@ pub struct Options {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FleetError {
-    #[error(transparent)]
-    Bind(#[from] BindError),
     #[error("cannot start a shard")]
     Start(#[from] io::Error),
     #[error(transparent)]
@@ -74,12 +103,19 @@ pub struct Past {
     pub history: History,
     pub journal: Journal,
     pub log: LogWriter,
+    pub table: PartitionTable,
+    pub blocks: Option<Arc<Blocks>>,
 }
 
 pub struct Fleet {
     listen: SocketAddr,
     driver: Driver,
-    table: PartitionTable,
+    table: watch::Sender<PartitionTable>,
+    /// Held for writing while partitions have no owner.
+    moving: RwLock<()>,
+    seats: Vec<Seat>,
+    copies: Arc<copies::Copies>,
+    listeners: Vec<ShardListeners>,
     salt: Salt,
     url_base: UrlBase,
     logger: Logger,
@@ -96,12 +132,18 @@ pub fn allowed_cpus() -> Vec<usize> {
 
 impl Fleet {
     /// Returns when every shard has restored its partitions and is serving.
-    pub fn start(options: &Options, live: &Live, past: Past) -> Result<Fleet, FleetError> {
-        let (Past { secrets, epoch, history, journal, log }, &Options { shards, user_bytes, limits, .. }) =
-            (past, options);
-        let (listen, listeners) = ports::bind_shards(options.listen, shards)?;
+    pub fn start(
+        options: &Options,
+        listeners: Vec<ShardListeners>,
+        live: &Live,
+        past: Past,
+    ) -> Result<Fleet, FleetError> {
+        let (Past { secrets, epoch, history, journal, log, table, blocks }, user_bytes) = (past, options.user_bytes);
+        let (listen, seats, shards) = (listeners[0].shared.local_addr()?, options.seats.clone(), options.seats.len());
         let mailboxes = (0..shards).map(|_| Mailbox::new()).collect::<io::Result<Arc<[_]>>>()?;
-        let (table, salt, driver) = (PartitionTable::new(shards), secrets.salt, best_driver(options.driver)?);
+        let (salt, driver, copies) =
+            (secrets.salt, best_driver(options.driver)?, Arc::new(copies::Copies::new(&seats)));
+        let (by_node, shared_options) = (copies.of(live)?, Arc::new(options.clone()));
         let url_base = options.public_url.clone().map_or_else(|| UrlBase::local(listen), UrlBase::Public);
         let setup = Setup {
             table: table.clone(),
@@ -118,26 +160,39 @@ impl Fleet {
         let services = Services { directory: Directory::spawn(resolver.clone())?, resolver };
         services.directory.prepare(&live.snapshot.root().exchange);
         let ((report, reports), mut lives) = (mpsc::channel(), Vec::new());
-        let cpus = Some(allowed_cpus())
-            .filter(|cpus| !cpus.is_empty())
-            .ok_or(io::Error::other("the CPU mask cannot be read"))?;
-        for ((id, listeners), cpu) in (0..).map(ShardId).zip(listeners).zip(cpus.into_iter().cycle()) {
+        for ((id, listeners), &Seat { cpu, node }) in (0..).map(ShardId).zip(&listeners).zip(&seats) {
             let launch = Launch {
-                placement: Placement { id, cpu, address: listeners.own.local_addr()?, driver },
+                placement: Placement { id, cpu, node, address: listeners.own.local_addr()?, driver },
                 setup: setup.clone(),
-                live: live.clone(),
+                live: by_node[&node].clone(),
+                blocks: blocks.clone(),
                 history: history.clone(),
                 restored: restored.clone(),
                 mailboxes: mailboxes.clone(),
                 writers: (Link::spawn(format!("journal-{}", id.0), journal.writer((epoch, id)))?, logger.for_shard()),
-                listeners,
-                http: (limits, options.proxies.clone(), services.clone()),
+                listeners: listeners.try_clone()?,
+                http: (shared_options.clone(), services.clone()),
             };
             lives.push(launch.spawn(report.clone())?);
         }
         drop(report);
         (0..shards).try_for_each(|_| reports.recv().map_err(io::Error::other)?)?;
-        Ok(Fleet { listen, driver, table, salt, url_base, logger, directory: services.directory, mailboxes, lives })
+        let (table, moving, directory) = (watch::Sender::new(table), RwLock::default(), services.directory);
+        Ok(Fleet {
+            listen,
+            driver,
+            table,
+            moving,
+            seats,
+            copies,
+            listeners,
+            salt,
+            url_base,
+            logger,
+            directory,
+            mailboxes,
+            lives,
+        })
     }
 
     /// The shared port.
@@ -154,14 +209,58 @@ impl Fleet {
         self.driver
     }
 
-    pub fn table(&self) -> &PartitionTable {
-        &self.table
+    pub fn table(&self) -> PartitionTable {
+        self.table.borrow().clone()
     }
 
-    /// Returns when every shard serves the new version.
-    pub async fn serve(&self, live: &Live) -> Result<(), FleetError> {
+    pub fn listeners(&self) -> &[ShardListeners] {
+        &self.listeners
+    }
+
+    /// Returns when each of the shards serves it.
+    pub async fn serve(&self, live: &Live, shards: impl IntoIterator<Item = ShardId>) -> Result<(), FleetError> {
         self.directory.prepare(&live.snapshot.root().exchange);
-        self.ask_all(|done| Command::Serve(live.clone(), done)).await.map(drop)
+        let (copies, live) = (self.copies.clone(), live.clone());
+        let by_node = tokio::task::spawn_blocking(move || copies.of(&live)).await.map_err(io::Error::other)??;
+        let serve = |id: ShardId| {
+            let live = by_node[&self.seats[id.index()].node].clone();
+            self.ask(id, |done| Command::Serve(live, done))
+        };
+        futures_util::future::try_join_all(shards.into_iter().map(serve)).await.map(drop)
+    }
+
+    pub async fn block(&self, blocks: Option<Arc<Blocks>>) -> Result<(), FleetError> {
+        self.ask_all(|done| Command::Block(blocks.clone(), done)).await.map(drop)
+    }
+
+    pub async fn metrics(&self) -> Result<Vec<ShardMetrics>, FleetError> {
+        self.ask_all(Command::Metrics).await
+    }
+
+    /// By shard, since the last call.
+    pub async fn take_traces(&self) -> Result<Vec<Vec<Trace>>, FleetError> {
+        self.ask_all(Command::TakeTraces).await
+    }
+
+    pub async fn debug_trace(&self, request_id: u128) -> Result<Option<DebugTrace>, FleetError> {
+        Ok(self.ask_all(|answer| Command::DebugTrace(request_id, answer)).await?.into_iter().flatten().next())
+    }
+
+    /// By shard.
+    pub async fn comparisons(&self) -> Result<Vec<Comparisons>, FleetError> {
+        self.ask_all(Command::Comparisons).await
+    }
+
+    /// The ad requests that were captured since the last call. From now on this share is, or none.
+    pub async fn capture(&self, share: Option<Sample>) -> Result<Vec<Bytes>, FleetError> {
+        let next = || share.map(|share| Capture { share, bodies: Vec::new() });
+        Ok(self.ask_all(|answer| Command::Capture(next(), answer)).await?.concat())
+    }
+
+    /// Returns when all that has happened is in closed segments.
+    pub async fn close_segments(&self) -> Result<(), FleetError> {
+        let written = self.ask_all(Command::CloseSegment).await?;
+        if written.contains(&false) { Err(Unchanged::JournalFailing.into()) } else { Ok(()) }
     }
 
     pub async fn use_keys(&self, keyring: &Keyring) -> Result<(), FleetError> {
@@ -182,23 +281,26 @@ impl Fleet {
 
     /// A copy of what the user's owner has about them, and whether that shard can record events.
     pub async fn inspect(&self, user: Option<User>) -> Result<(Option<Known>, Billing), FleetError> {
+        let _owners_stay = self.moving.read().await;
         self.ask(self.owner(user), |answer| Command::Inspect(user, answer)).await
     }
 
     /// Calls the DSPs for one of the user's ad requests, as a test. With their replies comes the catalog that was used.
     pub async fn rehearse(&self, user: Option<User>, body: Bytes) -> Result<Option<(Live, Solicited)>, FleetError> {
-        let job = Job::Ads { body, local_ip: self.listen.ip(), client: Ipv4Addr::UNSPECIFIED.into() };
+        let job = Job::Ads { body, local_ip: self.listen.ip(), client: Ipv4Addr::UNSPECIFIED.into(), envelope: None };
+        let _owners_stay = self.moving.read().await;
         self.ask(self.owner(user), |answer| Command::Rehearse(job, answer)).await
     }
 
     fn owner(&self, user: Option<User>) -> ShardId {
-        user.map_or(ShardId(0), |user| self.table.owner(user.partition))
+        self.table.borrow().owner(user.map_or(Partition::of_hash(0), |user| user.partition))
     }
 
     /// Returns when they are all durable.
     pub async fn change(&self, changes: Vec<(User, Change)>) -> Result<(), FleetError> {
+        let _owners_stay = self.moving.read().await;
         let mut by_shard = Vec::from_iter(self.ids().map(|_| Vec::new()));
-        changes.into_iter().for_each(|change| by_shard[self.table.owner(change.0.partition).index()].push(change));
+        changes.into_iter().for_each(|change| by_shard[self.owner(Some(change.0)).index()].push(change));
         let of_shard = async |(id, changes): (ShardId, Vec<_>)| {
             let mut changes = changes.into_iter().peekable();
             while changes.peek().is_some() {
@@ -219,10 +321,10 @@ impl Fleet {
 
     /// Every user's notes of single additions to lists and removals from them, sorted.
     pub async fn singles(&self) -> Result<Vec<(UserKey, Vec<u8>)>, FleetError> {
-        let mut all = Vec::new();
+        let (_owners_stay, mut all) = (self.moving.read().await, Vec::new());
         for stats in self.stats().await?.into_iter().filter(|stats| stats.note_bytes > 0) {
             let at_once = (PARTITIONS / stats.note_bytes.div_ceil(NOTE_BYTES_AT_ONCE)).max(1);
-            for some in Vec::from_iter(self.table.owned_by(stats.shard)).chunks(at_once) {
+            for some in Vec::from_iter(self.table().owned_by(stats.shard)).chunks(at_once) {
                 all.extend(self.ask(stats.shard, |answer| Command::Singles(some.into(), answer)).await?);
             }
         }
@@ -230,16 +332,42 @@ impl Fleet {
         Ok(all)
     }
 
-    /// Returns when a shard's thread has ended.
-    pub async fn failure(&self) -> FleetError {
-        let (shard, ..) = futures_util::future::select_all(self.ids().map(|id| Box::pin(self.ended(id)))).await;
-        shard
+    /// Returns when a shard's thread has ended, or has not answered for `patience`.
+    pub async fn failure(&self, patience: Duration) -> ShardId {
+        let watch = async |id| {
+            loop {
+                let mut answer = std::pin::pin!(self.ask(id, Command::Ping));
+                // In steps, so that a pause of the whole machine counts as one.
+                let mut steps = 0..PATIENCE_STEPS;
+                loop {
+                    match tokio::time::timeout(patience / PATIENCE_STEPS, &mut answer).await {
+                        Ok(Ok(())) => break,
+                        Err(_) if steps.next().is_some() => {}
+                        _ => return id,
+                    }
+                }
+                let _still_runs = tokio::time::timeout(patience / PATIENCE_STEPS, self.ended(id)).await;
+            }
+        };
+        futures_util::future::select_all(self.ids().map(|id| Box::pin(watch(id)))).await.0
     }
 
-    /// Answers the requests under way, writes the holds, and ends every shard.
-    pub async fn stop(&self) -> Result<(), FleetError> {
-        self.ask_all(Command::Drain).await?;
-        let written = self.ask_all(Command::Stop).await?;
+    /// Answers the requests under way, writes the holds in `epoch`, and ends every shard.
+    pub async fn stop(&self, ending: Ending, epoch: Option<Epoch>) -> Result<(), FleetError> {
+        let sound = || self.ids().filter(move |&id| ending != Ending::HandOverWithout(id));
+        let leaving = if ending == Ending::HandOver { Leaving::Gently } else { Leaving::AtOnce };
+        let left = futures_util::future::try_join_all(
+            sound().map(|id| self.ask(id, move |done| Command::Leave(leaving, done))),
+        );
+        let close = async {
+            if ending == Ending::Close && self.ask_all(Command::Ping).await.is_ok() {
+                self.listeners.iter().for_each(ShardListeners::close);
+            }
+        };
+        let patience = if sound().count() < self.seats.len() { FAILURE_PATIENCE } else { Duration::from_hours(1) };
+        tokio::join!(biased; tokio::time::timeout(patience, left), close).0.unwrap_or(Ok(Vec::new()))?;
+        let stopped = sound().map(|id| self.ask(id, move |done| Command::Stop(epoch, done)));
+        let written = futures_util::future::try_join_all(stopped).await?;
         let _disk_is_stalled = tokio::time::timeout(LOG_PATIENCE, self.logger.flush()).await;
         if written.contains(&false) { Err(FleetError::Unwritten) } else { Ok(()) }
     }
