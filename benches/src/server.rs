@@ -12,6 +12,9 @@ use tempfile::TempDir;
 
 use crate::process::{Cpus, Process, output_of};
 
+/// A closed loop keeps a queue on purpose.
+const PATIENT: [&str; 2] = ["--max-queue-delay", "10s"];
+
 pub(crate) struct Server {
     pub process: Process,
     binary: PathBuf,
@@ -31,11 +34,18 @@ pub(crate) enum Checkpoints {
     Usual,
 }
 
-fn launch(binary: &Path, folder: &Path, cpus: Cpus, shards: usize, checkpoints: Checkpoints) -> Result<Process> {
+fn launch(
+    binary: &Path,
+    folder: &Path,
+    cpus: Cpus,
+    shards: usize,
+    checkpoints: Checkpoints,
+    options: &[&str],
+) -> Result<Process> {
     let mut command = cpus.command(binary)?;
     command.current_dir(folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
     command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
-    command.args(["--user-memory", "4GiB"]);
+    command.args(["--user-memory", "4GiB"]).args(options);
     if let Checkpoints::EverySegment = checkpoints {
         command.args(["--journal-retention", "1ms"]);
     }
@@ -44,13 +54,24 @@ fn launch(binary: &Path, folder: &Path, cpus: Cpus, shards: usize, checkpoints: 
 
 impl Server {
     pub(crate) fn start(catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
-        Server::start_of(&binary()?, catalog, cpus, shards)
+        Server::start_of(&binary()?, catalog, cpus, shards, &PATIENT)
     }
 
-    pub(crate) fn start_of(binary: &Path, catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
+    /// It sheds as it does by default.
+    pub(crate) fn start_shedding(catalog: &str, cpus: Cpus, shards: usize) -> Result<Server> {
+        Server::start_of(&binary()?, catalog, cpus, shards, &[])
+    }
+
+    pub(crate) fn start_of(
+        binary: &Path,
+        catalog: &str,
+        cpus: Cpus,
+        shards: usize,
+        options: &[&str],
+    ) -> Result<Server> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("catalog.json"), catalog)?;
-        let process = launch(binary, folder.path(), cpus, shards, Checkpoints::EverySegment)?;
+        let process = launch(binary, folder.path(), cpus, shards, Checkpoints::EverySegment, options)?;
         let server = Server { process, binary: binary.into(), cpus, shards, folder };
         ensure!(server.shards()?.iter().all(|shard| shard.io == "io_uring"), "the kernel refused the tuned ring");
         Ok(server)
@@ -65,7 +86,7 @@ impl Server {
         self.process.kill();
         std::fs::remove_file(self.folder.path().join("server.json"))?;
         meanwhile(&DataFolder::at(self.folder.path()))?;
-        self.process = launch(&self.binary, self.folder.path(), self.cpus, self.shards, checkpoints)?;
+        self.process = launch(&self.binary, self.folder.path(), self.cpus, self.shards, checkpoints, &PATIENT)?;
         Ok(())
     }
 

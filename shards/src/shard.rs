@@ -150,11 +150,11 @@ impl Shard {
             let (began, cpu_before) = (Instant::now(), runtime::thread_cpu_time());
             runtime::sleep(nap).await;
             let (elapsed, worked) = (began.elapsed(), runtime::thread_cpu_time() - cpu_before);
-            self.state.borrow_mut().shedder.observe(
-                elapsed.saturating_sub(nap).min(worked),
-                self.max_queue_delay,
-                elapsed,
-            );
+            let delay = elapsed.saturating_sub(nap).min(worked);
+            self.state.borrow_mut().shedder.observe(delay, self.max_queue_delay, elapsed);
+            if delay > self.max_queue_delay * 2 {
+                self.exchange.excuse_timeouts();
+            }
             nap = if worked * 4 > elapsed { PROBE_EVERY } else { IDLE_PROBE_EVERY };
         }
     }

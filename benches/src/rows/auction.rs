@@ -28,7 +28,11 @@ const FAULTS_LAST: Duration = Duration::from_secs(40);
 
 /// One process plays them all, each by its own query.
 pub(super) fn mocks(queries: &[&str]) -> Result<(Process, Vec<Bidder>)> {
-    let (address, mut command) = (free_address()?, Cpus::Load.command(binary()?)?);
+    mocks_on(Cpus::Load, queries)
+}
+
+pub(super) fn mocks_on(cpus: Cpus, queries: &[&str]) -> Result<(Process, Vec<Bidder>)> {
+    let (address, mut command) = (free_address()?, cpus.command(binary()?)?);
     command
         .args(["mock-dsp", "--notices=false", "--price=1-20", "--listen", &address.to_string()])
         .stdout(Stdio::null());

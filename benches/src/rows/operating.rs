@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
-use super::auction::{BIDDERS, by_dsp, mocks, with_dsps};
+use super::auction::{BIDDERS, by_dsp, mocks, mocks_on, with_dsps};
 use super::serving::{compare, extra_cost, small_workload};
 use crate::Settings;
 use crate::process::{Cpus, heap_bytes, resident_bytes};
@@ -52,12 +52,22 @@ fn figure(work: impl Into<String>, result: (f64, &'static str), target: Target, 
     Figure { work: work.into(), ours: String::new(), peer: String::new(), result, target, note }
 }
 
-/// Useful work is a bid that was in time, and six of them are an auction.
+/// One core cannot both play the DSPs and offer twice what a shard does alone. So the shard shares its own core with
+/// the DSPs, or has mappings that make it the slower side.
 pub(crate) fn overload(settings: Settings, results: &mut Results) -> Result<()> {
-    let ((catalog, mut traffic), (_mocks, bidders)) = (small_workload(settings)?, mocks(&["bid_rate=1"; BIDDERS])?);
+    let rules = Vec::from_iter((0..16).map(|nth| json!({"to": format!("imp[].field{nth}"), "from": "imp[].tagid"})));
+    let mapping = json!({"mapping": {"request": rules, "response": {"to": "cur", "const": "USD"}}});
+    overload_of(settings, ("the DSPs on its core", Cpus::Server, &json!({})), results)?;
+    overload_of(settings, ("mappings", Cpus::Load, &mapping), results)
+}
+
+/// Useful work is a bid that was in time, and six of them are an auction.
+fn overload_of(settings: Settings, (with, cpus, keys): (&str, Cpus, &Value), results: &mut Results) -> Result<()> {
+    let ((catalog, mut traffic), (_mocks, bidders)) =
+        (small_workload(settings)?, mocks_on(cpus, &["bid_rate=1"; BIDDERS])?);
     // So that users who are new do not count as growth.
     traffic.devices.truncate(1000);
-    let server = Server::start(&with_dsps(&catalog, &bidders, &json!({}))?, Cpus::Server, 1)?;
+    let server = Server::start_shedding(&with_dsps(&catalog, &bidders, keys)?, Cpus::Server, 1)?;
     let (wrk, ports) = (Wrk::new(&traffic, 1, Cpus::Load, settings.seconds)?, server.shard_ports()?);
     let peak = compare(settings, &[&|| wrk.measure(&server.process, &ports)])?[0].per_second;
     let auctions = || anyhow::Ok(by_dsp(&server, "bids")?.iter().sum::<f64>() / BIDDERS as f64);
@@ -75,7 +85,7 @@ pub(crate) fn overload(settings: Settings, results: &mut Results) -> Result<()> 
         busy * 100.0
     );
     results.add(figure(
-        "Useful auctions at twice the capacity",
+        format!("Useful auctions at twice the capacity, with {with}"),
         (100.0 * useful / peak, "%"),
         Target::AtLeast(80.0),
         note,
@@ -122,7 +132,7 @@ pub(crate) fn idle(settings: Settings, results: &mut Results) -> Result<()> {
 /// Each call returns when every shard serves its change. All but the first come while the whole catalog compiles.
 pub(crate) fn edits(settings: Settings, results: &mut Results) -> Result<()> {
     let mut workload = Workload::new(Shape::Serving, EDITED_CAMPAIGNS.min(settings.max_campaigns), settings.seed);
-    let (traffic, server) = (workload.traffic()?, Server::start(&workload.catalog, Cpus::Both, 2)?);
+    let (traffic, server) = (workload.traffic()?, Server::start_shedding(&workload.catalog, Cpus::Both, 2)?);
     server.process.settled_cpu_time()?;
     let timed = |method, path: &str, body: &str| {
         std::thread::sleep(Duration::from_millis(200));
@@ -180,7 +190,8 @@ pub(crate) fn soak(settings: Settings, results: &mut Results) -> Result<()> {
     let mut workload = Workload::new(Shape::Serving, 5000, settings.seed);
     let (traffic, (_mocks, bidders)) = (workload.traffic()?, mocks(&["bid_rate=0.3&price=9000-11000"; 2])?);
     let catalog = with_dsps(&workload.catalog, &bidders, &json!({}))?;
-    let (server, length) = (Server::start(&catalog, Cpus::Both, 2)?, Duration::from_mins(settings.soak_minutes));
+    let (server, length) =
+        (Server::start_shedding(&catalog, Cpus::Both, 2)?, Duration::from_mins(settings.soak_minutes));
     let ports = [server.shard_ports()?, vec![server.shared_port()?]].concat();
     let plan = Plan { impressions: 0.7, clicks: 0.02, ..plan(&traffic, ports, SOAK_RATE, length) };
     let steps = [

@@ -186,7 +186,8 @@ pub(crate) fn baseline(settings: Settings, binary: Option<&Path>, results: &mut 
     // Where a process's memory happens to lie moves its cost by a few percent, so each round has new ones.
     let (mut costs, mut note) = ([Vec::new(), Vec::new()], String::new());
     for _ in 0..settings.rounds * 2 {
-        let servers = [Server::start(&catalog, Cpus::Server, 1)?, Server::start_of(binary, &catalog, Cpus::Server, 1)?];
+        let servers =
+            [Server::start(&catalog, Cpus::Server, 1)?, Server::start_of(binary, &catalog, Cpus::Server, 1, &[])?];
         let measure = |arm: usize| Ok(wrk.measure(&servers[arm].process, &servers[arm].shard_ports()?)?.cpu_micros);
         costs.iter_mut().zip(interleave(3, 2, measure)?).for_each(|(all, round)| all.extend(round));
         note = servers[0].fill_note()?;

@@ -17,6 +17,8 @@ const TICK: Duration = Duration::from_millis(500);
 const LINGER: Duration = Duration::from_secs(2);
 /// This many connections past the limit are told so. Further ones are just closed.
 const MAX_BEING_REFUSED: usize = 256;
+/// Beyond this, a connection has no HTTP buffers between its requests.
+const MANY: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ConnectionCounts {
@@ -170,6 +172,10 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn is_over_limit(&self) -> bool {
         self.is_over_limit
+    }
+
+    pub(super) fn is_one_of_many(&self) -> bool {
+        self.connections.open.borrow().len() > MANY
     }
 
     pub(super) fn is_mid_request(&self) -> bool {

@@ -5,12 +5,19 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use hyper::rt::{Read, ReadBufCursor, Write};
 
-pub(super) struct SharedIo<'a, T>(pub &'a RefCell<T>);
+/// With bytes that were read from it before, and come first.
+pub(super) struct SharedIo<'a, T>(pub &'a RefCell<T>, pub Bytes);
 
 impl<T: Read + Unpin> Read for SharedIo<'_, T> {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, mut into: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+        if !self.1.is_empty() {
+            let count = self.1.len().min(into.remaining());
+            into.put_slice(&self.1.split_to(count));
+            return Poll::Ready(Ok(()));
+        }
         Pin::new(self.0.borrow_mut()).as_mut().poll_read(cx, into)
     }
 }

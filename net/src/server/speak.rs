@@ -1,14 +1,16 @@
 //! One connection from its first byte to its last: TLS if its port has that, and then HTTP/1.1 or HTTP/2.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::IpAddr;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
+use futures_util::FutureExt;
 use hyper::rt::{Read, ReadBuf, Write};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -83,30 +85,67 @@ async fn speak_http1(
     connection: &Connection,
     handler: &impl Handler,
 ) -> io::Result<()> {
-    {
-        let service = service_fn(|request| answer(request, ends, connection, handler));
+    let (shared, mut unread) = (RefCell::new(&mut *io), Bytes::new());
+    loop {
+        let is_answered = Cell::new(false);
+        let service = service_fn(|request| {
+            is_answered.set(false);
+            answer(request, ends, connection, handler).inspect(|_| is_answered.set(true))
+        });
         let mut builder = http1::Builder::new();
         builder
             .half_close(true)
             .header_read_timeout(None)
             .max_header_size(MAX_HEAD_BYTES)
             .max_buf_size(2 * MAX_HEAD_BYTES);
-        let shared = RefCell::new(&mut *io);
-        let mut http = pin!(builder.serve_connection(SharedIo(&shared), service));
+        let mut http = builder.serve_connection(SharedIo(&shared, unread), service);
+        let (flush, mut is_ending) =
+            (|cx: &mut Context<'_>| Pin::new(&mut **shared.borrow_mut()).poll_flush(cx), false);
+        // It says whether the connection rests, and has not ended.
         let exchange = poll_fn(|cx| {
             if connection.take_drain_notice() {
-                http.as_mut().graceful_shutdown();
+                is_ending = true;
+                Pin::new(&mut http).graceful_shutdown();
             }
             // hyper wakes itself after each request, and can do nothing more until the reply has gone.
-            std::task::ready!(Pin::new(&mut **shared.borrow_mut()).poll_flush(cx))?;
-            http.as_mut().poll(cx).map_err(io::Error::other)
+            ready!(flush(cx))?;
+            // Errors are the client's, and hyper has answered those that can be answered.
+            if Pin::new(&mut http).poll(cx).is_ready() {
+                return Poll::Ready(io::Result::Ok(false));
+            }
+            if is_answered.get() && !is_ending && connection.is_one_of_many() && !connection.is_leaving() {
+                flush(cx).map_ok(|()| true)
+            } else {
+                Poll::Pending
+            }
         });
-        // Errors are the client's, and hyper has answered those that can be answered.
-        if connection.until_overdue(exchange).await.is_none() {
-            return Ok(());
+        match connection.until_overdue(exchange).await {
+            None => return Ok(()),
+            Some(Ok(true)) => {}
+            Some(_) => break,
+        }
+        let http1::Parts { read_buf, io: SharedIo(_, unused), .. } = http.into_parts();
+        unread = [read_buf, unused].concat().into();
+        if unread.is_empty() {
+            let next = poll_fn(|cx| match connection.take_drain_notice() {
+                true => Poll::Ready(Ok(Bytes::new())),
+                false => poll_bytes(&mut **shared.borrow_mut(), cx),
+            });
+            let Some(first) = connection.until_overdue(next).await else { return Ok(()) };
+            unread = first?;
+        }
+        if unread.is_empty() {
+            break;
         }
     }
     close(io, connection).await
+}
+
+/// It holds no buffer while it waits. Empty is the end.
+fn poll_bytes(io: &mut (impl Read + Unpin), cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+    let mut bytes = [MaybeUninit::uninit(); 4096];
+    let mut bytes = ReadBuf::uninit(&mut bytes);
+    Pin::new(io).poll_read(cx, bytes.unfilled()).map_ok(|()| Bytes::copy_from_slice(bytes.filled()))
 }
 
 /// Closing with bytes unread resets the connection, and the client may lose the reply. So they are read first.
@@ -115,19 +154,8 @@ async fn close(io: &mut (impl Read + Write + Unpin), connection: &Connection) ->
     connection.enter(Phase::Closing);
     let closing = async {
         poll_fn(|cx| Pin::new(&mut *io).poll_shutdown(cx)).await?;
-        poll_fn(|cx| {
-            let mut bytes = [MaybeUninit::uninit(); 4096];
-            loop {
-                let mut discarded = ReadBuf::uninit(&mut bytes);
-                if has_unread {
-                    std::task::ready!(Pin::new(&mut *io).poll_read(cx, discarded.unfilled()))?;
-                }
-                if discarded.filled().is_empty() {
-                    return Poll::Ready(Ok(()));
-                }
-            }
-        })
-        .await
+        while has_unread && !poll_fn(|cx| poll_bytes(io, cx)).await?.is_empty() {}
+        Ok(())
     };
     connection.until_overdue(closing).await.unwrap_or(Ok(()))
 }

@@ -68,6 +68,8 @@ pub(super) struct Line {
     /// Of the replies that came in time.
     times: RefCell<Histogram>,
     is_warming: Cell<bool>,
+    /// When the shard was last too slow to blame a DSP for a timeout.
+    pub excused_at: Cell<Option<Instant>>,
     is_unreachable: Cell<bool>,
     /// When the gate's clock began.
     started: Instant,
@@ -84,6 +86,7 @@ impl Line {
             gate: RefCell::default(),
             times: RefCell::default(),
             is_warming: Cell::new(false),
+            excused_at: Cell::default(),
             is_unreachable: Cell::new(false),
             started: Instant::now(),
         })
@@ -150,6 +153,9 @@ impl Line {
                 // A caller in a hurry must not open the breaker for all, so it is judged by its own timeout.
                 let due = began + Duration::from_millis(dsp.wire.timeout_ms.to_native().into());
                 let late = runtime::until(due + GRACE, sent).await.map(answer);
+                if line.excused_at.get().is_some_and(|at| at > began) {
+                    return;
+                }
                 line.count(
                     dsp,
                     Instant::now() > due

@@ -87,6 +87,11 @@ impl Exchange {
         live.snapshot.root().exchange.dsps.iter().map(line).collect()
     }
 
+    /// Call this while the shard itself is slow, so that no breaker opens for that.
+    pub(crate) fn excuse_timeouts(&self) {
+        self.lines.borrow().iter().for_each(|line| line.excused_at.set(Some(std::time::Instant::now())));
+    }
+
     /// Call this when the catalog has changed.
     pub(crate) fn follow_catalog(&self) {
         let live = self.state.borrow().live.clone();

@@ -8,7 +8,7 @@ use adshard_engine::request::AdRequest;
 use hashbrown::HashMap;
 use rand::{Rng, RngExt};
 
-/// A queue that is long for less than this is a burst.
+/// A queue that is long for less than this is a burst, unless it goes on growing.
 const PATIENCE: Duration = Duration::from_millis(100);
 const LEAST_ADMITTED: f32 = 0.02;
 /// What is admitted grows by this share in a second.
@@ -34,12 +34,13 @@ pub(crate) struct Shedder {
 impl Shedder {
     /// Call this every few milliseconds, with how long requests have had to wait since the last call.
     pub(crate) fn observe(&mut self, delay: Duration, target: Duration, elapsed: Duration) {
+        let is_running_away = self.delay > target && delay > self.delay.max(target * 2);
         (self.delay, self.too_long_for) =
             (delay, if delay > target { self.too_long_for + elapsed } else { Duration::ZERO });
         let admitted = match 1.0 - self.share {
             admitted if delay <= target => admitted + RECOVERY * elapsed.as_secs_f32(),
-            1.0 if self.too_long_for < PATIENCE => 1.0,
-            admitted => admitted * target.div_duration_f32(delay).sqrt().clamp(0.7, 0.98),
+            1.0 if self.too_long_for < PATIENCE && !is_running_away => 1.0,
+            admitted => admitted * target.div_duration_f32(delay).sqrt().clamp(0.5, 0.98),
         };
         self.share = 1.0 - admitted.clamp(LEAST_ADMITTED, 1.0);
         if self.share == 0.0 {
@@ -87,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_burst_is_borne_and_a_lasting_queue_costs_the_cheapest_slot_first() {
-        let [target, long, step] = [20, 80, 10].map(Duration::from_millis);
+        let [target, long, step] = [20, 70, 10].map(Duration::from_millis);
         let mut shedder =
             Shedder { worths: [("cheap".into(), 0.1), ("dear".into(), 5.0)].into(), ..Shedder::default() };
         (0..9).for_each(|_| shedder.observe(long, target, step));
@@ -98,8 +99,8 @@ mod tests {
             let slots = [SlotRequest { id: ["cheap", "dear"][nth % 2].into(), count: 1 }].into_iter().collect();
             refused[nth % 2] += usize::from(shedder.sheds(&AdRequest { slots, ..AdRequest::default() }, rng));
         }
-        assert!((5500..6500).contains(&refused[0]) && refused[1] == 0, "{refused:?}");
-        (0..100).for_each(|_| shedder.observe(Duration::ZERO, target, step));
+        assert!((8800..9800).contains(&refused[0]) && refused[1] == 0, "{refused:?}");
+        (0..120).for_each(|_| shedder.observe(Duration::ZERO, target, step));
         assert_eq!(shedder.share, 0.0);
     }
 }

@@ -73,17 +73,29 @@ fn a_trafficker_edits_only_campaigns_and_a_scoped_one_only_its_own() {
 #[test]
 fn no_version_diff_export_or_log_has_a_secret() {
     let [first, second, third] = ["first-0123456789abcdef", "second-0123456789abcdef", "third-0123456789abcdef"];
-    let server = Folder::with_catalog(&format!("{}device_secret: {first}\n", catalog(&[("sale", "")]))).serve("");
+    let lists = "audiences: [{id: a, source: 'http://127.0.0.1:1/a?key=0123456789abcdef'}, {id: b, source: 'http://me:0123456789abcdef@127.0.0.1:1/'}]";
+    let server =
+        Folder::with_catalog(&format!("{}device_secret: {first}\n{lists}", catalog(&[("sale", "")]))).serve("");
     let key = server.run("secret device-key");
     assert_eq!(server.api("PATCH /objects/slots/top", &json!({"signing_secret": second}).to_string()).status, 200);
     assert_eq!(server.api("PUT /secrets/hook", third).status, 200);
-    let hook = |name| json!({"url": "https://hooks.example/x", "secret": format!("${{secret:{name}}}")}).to_string();
+    let hook = |name| {
+        json!({"url": "https://hooks.example/T0123456789abcdef", "secret": format!("${{secret:{name}}}")}).to_string()
+    };
     assert!(server.api("PUT /objects/webhooks/a", &hook("missing")).body.contains("there is no secret `missing`"));
     assert_eq!(server.api("PUT /objects/webhooks/a", &hook("hook")).status, 200);
     assert_eq!(server.api("DELETE /secrets/hook", "").status, 409);
     assert!(server.api("PUT /secrets/hook", "short").body.contains("the old value stays"));
 
-    let commands = ["version export 1", "version export", "version show 2", "version show 3", "secret list", "audit"];
+    let commands = [
+        "version export 1",
+        "version export",
+        "version show 2",
+        "version show 3",
+        "secret list",
+        "audience list",
+        "audit",
+    ];
     let mut seen = Vec::from(commands.map(|command| server.run(command)));
     seen.extend(["GET /settings", "GET /objects/slots"].map(|call| server.api(call, "").body));
     let stored = std::fs::read_dir(server.folder.path("data/versions")).unwrap().map(|file| file.unwrap().path());

@@ -176,3 +176,21 @@ fn a_debug_device_s_request_has_a_trace_and_a_capture_names_no_one() {
     server.folder.write("captured.jsonl", lines);
     assert_eq!(server.json("replay captured.jsonl")["fill_rate"], 1.0);
 }
+
+#[test]
+fn among_many_connections_requests_in_pieces_and_large_replies_stay_whole() {
+    let text = catalog(&[(
+        "sale",
+        &format!("creatives: {{id: a, landing_url: 'https://a.example/', html: {}}}", "x".repeat(60_000)),
+    )]);
+    let server = Folder::with_catalog(&text).serve("--shards 1");
+    let mut all = Vec::from_iter((0..300).map(|_| server.connect()));
+    let three = post("/v1/ads", &ad_request("u1")).repeat(3);
+    for (cut, connection) in all.iter_mut().enumerate().rev() {
+        let (first, rest) = three.split_at((three.len() / 3 + cut).min(three.len()));
+        assert!(connection.send(first).body.len() > 60_000);
+        connection.write(rest).unwrap();
+        assert!((0..2).all(|_| connection.reply().body.len() > 60_000) && connection.ad("u1").is_some());
+    }
+    server.stop();
+}

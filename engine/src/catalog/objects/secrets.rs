@@ -14,12 +14,25 @@ pub fn reference(name: &str) -> String {
 /// Where the objects of a kind have theirs. `*` is every member.
 fn places_of(kind: &str) -> &'static [&'static [&'static str]] {
     match kind {
-        "dsps" => &[&["headers", "*"], &["price_keys", "*"]],
-        "checks" | "webhooks" => &[&["secret"]],
+        "dsps" => &[&["headers", "*"], &["price_keys", "*"], &["endpoint"]],
+        "checks" | "webhooks" => &[&["secret"], &["url"]],
+        "audiences" | "profiles" => &[&["source"]],
         "publishers" | "apps" | "scenes" | "slots" => &[&["signing_secret"], &["reward", "secret"]],
         "device_secret" => &[&[]],
         _ => &[],
     }
+}
+
+/// Its open part and the part that may be a secret, if it has one. A webhook's path often is.
+fn split_url(url: &str, is_path_secret: bool) -> Option<(&str, &str)> {
+    let host = url.find("://")? + "://".len();
+    let host_end = url[host..].find(['/', '?']).map_or(url.len(), |length| host + length);
+    let start = match url[host..host_end].contains('@') {
+        true => host,
+        false if is_path_secret => host_end + 1,
+        false => url.find('?')? + 1,
+    };
+    url.split_at_checked(start).filter(|(_, hidden)| !hidden.is_empty())
 }
 
 /// `keep` is given where a secret stood and its value, and returns its name.
@@ -32,6 +45,13 @@ fn take(value: &mut Value, path: &[&str], at: &str, keep: &mut impl FnMut(&str, 
             }
         }
         (Value::String(text), []) if text.contains(SECRET_OPENER) => {}
+        (Value::String(url), [])
+            if [".endpoint", ".url", ".source"].iter().any(|key| at.ends_with(key)) && !at.contains(".headers.") =>
+        {
+            if let Some((open, hidden)) = split_url(url.trim(), at.starts_with("webhooks")) {
+                *url = [open, &reference(&keep(at, hidden))].concat();
+            }
+        }
         (Value::String(text), []) => *text = reference(&keep(at, text)),
         (value @ (Value::Number(_) | Value::Bool(_)), []) => *value = reference(&keep(at, &value.to_string())).into(),
         _ => {}

@@ -36,11 +36,12 @@ pub(super) fn read(reader: &mut Reader<'_>, catalog: Fields<'_>) -> [Vec<Import>
 
 fn import(reader: &mut Reader<'_>, id: &str, fields: Fields<'_>, file_use: FileUse<'_>) -> Import {
     let probe = reader.probe;
-    let source = reader.optional(fields, "source", |text| match text {
+    let read = |text: &str| match text {
         _ if text.eq_ignore_ascii_case("upload") => Ok(Source::Upload),
         _ if text.contains("://") => scalar::web_url(text).map(|url| Source::Url(url.into())),
         _ => probe(file_use, text).map(|()| Source::File(text.into())),
-    });
+    };
+    let source = fields.get("source").and_then(|node| reader.secrets(node, "source", read).into_iter().next());
     let is_fetched = fields.get("source").is_some() && !matches!(source, Some(Source::Upload));
     if let Some(node) = fields.get("refresh").filter(|_| !is_fetched) {
         reader.faults.error(node.at, "`refresh` needs a file or a URL as the `source`; add one, or remove it".into());

@@ -74,6 +74,16 @@ impl Reader<'_> {
         self.present(fields, key).map(|node| self.secrets(node, key, parse)).unwrap_or_default()
     }
 
+    /// Only its newest value.
+    pub(super) fn required_secret<T>(
+        &mut self,
+        fields: Fields<'_>,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.required_secrets(fields, key, parse).into_iter().next()
+    }
+
     pub(super) fn members<'a>(&mut self, node: &'a Node<'a>, example: &str) -> Option<&'a [Member<'a>]> {
         match &node.value {
             Value::Map(members) => Some(members),

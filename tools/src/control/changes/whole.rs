@@ -8,6 +8,7 @@ use adshard_storage::CatalogSource;
 use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 
+use crate::audiences::sources::Declarations;
 use crate::control::vault::Vault;
 use crate::control::{Control, TEND_EVERY};
 
@@ -34,14 +35,17 @@ pub(in crate::control) async fn keep_whole(control: &Arc<Control>, served: &mut 
 pub(in crate::control) async fn compile_whole(control: &Arc<Control>) -> Result<bool> {
     let ((number, objects), vault, owned) =
         (control.objects().await?, Vault::read(&control.registry)?, control.clone());
-    let (snapshot, vault) = spawn_blocking(move || {
+    let (declared, snapshot, vault) = spawn_blocking(move || {
         let store = owned.catalogs.own_store()?;
         let version = store.version(number)?.context("the live version is stored")?;
         let written =
             || CatalogSource { name: version.name.clone(), text: objects.to_text(Format::of_file_name(&version.name)) };
         let source = if version.has_text() { store.source(&version)? } else { written() };
         let snapshot = owned.catalogs.compile_again(&version, &source, &vault)?;
-        owned.catalogs.retire(&owned.snapshot(), &snapshot).map(|()| (snapshot, vault))
+        owned
+            .catalogs
+            .retire(&owned.snapshot(), &snapshot)
+            .map(|()| (Declarations::of(snapshot.root(), &version.name), snapshot, vault))
     })
     .await??;
     let (mut overlaid, retired) = (control.turn.lock().await, control.catalogs.retired()?);
@@ -49,6 +53,7 @@ pub(in crate::control) async fn compile_whole(control: &Arc<Control>) -> Result<
     if is_current {
         control.switch(|live, _| (live.snapshot, live.retired) = (snapshot.into(), retired)).await?;
         overlaid.clear();
+        control.declare(declared).await?;
     }
     Ok(is_current)
 }

@@ -237,7 +237,7 @@ fn wire(reader: &mut Reader<'_>, fields: Fields<'_>) -> Wire {
         (number("timeout_ms", 1..=5000, 150), number("max_reply_bytes", 1024..=4 << 20, 256 << 10));
     let (max_in_flight, connections) = (number("max_in_flight", 1..=65_536, 4096), number("connections", 0..=4096, 4));
     Wire {
-        endpoint: reader.required(fields, "endpoint", scalar::endpoint).unwrap_or_default(),
+        endpoint: reader.required_secret(fields, "endpoint", scalar::endpoint).unwrap_or_default(),
         protocol,
         is_protobuf: reader
             .optional(fields, "encoding", scalar::choice(&[("json", false), ("protobuf", true)]))

@@ -28,7 +28,7 @@ pub(in super::super) fn read(reader: &mut Reader<'_>, catalog: Fields<'_>, schem
         }
         Some(Check {
             id: id.into(),
-            url: reader.required(fields, "url", scalar::endpoint).unwrap_or_default(),
+            url: reader.required_secret(fields, "url", scalar::endpoint).unwrap_or_default(),
             secrets: reader.required_secrets(fields, "secret", scalar::secret),
             timeout_ms: reader.optional(fields, "timeout_ms", scalar::number(1..=5000)).unwrap_or(50),
             cache_seconds: reader.optional(fields, "cache", scalar::seconds_or_zero).unwrap_or(120),

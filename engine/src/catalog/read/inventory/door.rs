@@ -45,7 +45,7 @@ pub(super) fn entrance(reader: &mut Reader<'_>, catalog: Fields<'_>, slots: &[Sl
                 id: id.into(),
                 events: reader.sorted(fields, "events", event),
                 secrets: reader.required_secrets(fields, "secret", scalar::secret),
-                url: reader.required(fields, "url", scalar::endpoint)?,
+                url: reader.required_secret(fields, "url", scalar::endpoint)?,
             })
         },
     );
