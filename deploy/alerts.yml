@@ -6,11 +6,15 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations: { summary: "The server does not answer" }
-      - alert: AdshardRestarting
-        expr: resets(adshard_uptime_seconds[30m]) > 2
-        for: 0m
+      - alert: AdshardShardFailed
+        expr: adshard_starts_after_failure > 0 and adshard_uptime_seconds < 1800
         labels: { severity: page }
-        annotations: { summary: "The server keeps starting again; see its log" }
+        annotations: { summary: "A shard died or stalled, and the server started again; see its log" }
+      - alert: AdshardCertificateUnusable
+        expr: adshard_certificate_unusable == 1
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: "The old certificate is still served, but the next start will fail; mend its files" }
       - alert: AdshardJournalFailing
         expr: adshard_shard_journal_failing == 1
         for: 0m

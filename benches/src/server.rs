@@ -44,7 +44,9 @@ fn launch(
 ) -> Result<Process> {
     let mut command = cpus.command(binary)?;
     command.current_dir(folder).stderr(Stdio::null()).args(["serve", "--catalog", "catalog.json", "--data", "."]);
-    command.args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
+    // Below the ports that the last row's clients may still hold.
+    let listen = format!("127.0.0.1:{}", rand::random_range(10_000..30_000));
+    command.args(["--listen", &listen, "--admin", "127.0.0.1:0", "--shards", &shards.to_string()]);
     command.args(["--user-memory", "4GiB"]).args(options);
     if let Checkpoints::EverySegment = checkpoints {
         command.args(["--journal-retention", "1ms"]);

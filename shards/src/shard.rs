@@ -151,7 +151,11 @@ impl Shard {
             runtime::sleep(nap).await;
             let (elapsed, worked) = (began.elapsed(), runtime::thread_cpu_time() - cpu_before);
             let delay = elapsed.saturating_sub(nap).min(worked);
-            self.state.borrow_mut().shedder.observe(delay, self.max_queue_delay, elapsed);
+            self.state.borrow_mut().shedder.observe(
+                delay.max(self.exchange.pacer.delay()),
+                self.max_queue_delay,
+                elapsed,
+            );
             if delay > self.max_queue_delay * 2 {
                 self.exchange.excuse_timeouts();
             }

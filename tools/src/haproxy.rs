@@ -10,6 +10,25 @@ use crate::control::api::Routing;
 /// HAProxy takes at most 64 words on a line.
 const RANGES_ON_A_LINE: usize = 32;
 
+/// Where a device's ID may be, best first, each with its condition.
+const IDS: [(&str, &str); 9] = [
+    ("req.fhdr(x-device-id)", ""),
+    ("req.body,json_query('$.device.id')", "{ path /v1/ads /web/ads }"),
+    ("req.body,json_query('$.device.ifa')", "{ path /openrtb2/auction }"),
+    ("url_param(device_id),url_dec(1)", "{ path /vast /v1/conversion }"),
+    ("req.body_param(device_id),url_dec(1)", "{ path /v1/conversion }"),
+    ("req.cook(adshard_id)", "{ path /web/ads /openrtb2/auction /vast /setuid /cookie_sync }"),
+    ("req.body,json_query('$.user.id')", "{ path /openrtb2/auction }"),
+    (
+        "req.body,json_query('$.user.eids[0].uids[0].id')",
+        "{ req.body,json_query('$.user.eids[0].source') -m str pubcid.org }",
+    ),
+    (
+        "req.body,json_query('$.user.ext.eids[0].uids[0].id')",
+        "{ req.body,json_query('$.user.ext.eids[0].source') -m str pubcid.org }",
+    ),
+];
+
 const HEAD: &str = r#"# Written by `adshard haproxy`. Write it again and reload after partitions move; until then shards forward.
 # Serve with --public-url set to this proxy, and --trusted-proxies set to its address.
 global
@@ -31,20 +50,22 @@ frontend adshard
     option forwardfor
     option http-buffer-request
     acl has_id var(txn.id) -m found
-    http-request set-var(txn.id) req.fhdr(x-device-id)
-    http-request set-var(txn.id) req.body,json_query('$.device.id') if !has_id { path /v1/ads /web/ads }
-    http-request set-var(txn.id) req.body,json_query('$.device.ifa') if !has_id { path /openrtb2/auction }
-    http-request set-var(txn.id) url_param(device_id),url_dec(1) if !has_id
-    http-request set-var(txn.id) req.cook(adshard_id) if !has_id { path /web/ads /openrtb2/auction /vast /setuid /cookie_sync }
-    # An empty or all-zero ID names no one.
-    acl names_someone var(txn.id) -m reg '[^0:\s-]'
-    http-request set-var(txn.partition) 'var(txn.id),regsub("^\s+|\s+$",,g),lower,crc32,mod({partitions})' if names_someone
-    http-request set-var(txn.partition) url_param(click_id),field(1,.) if { url_param(click_id) -m reg '^[0-9]+\.' }
+    # Nothing, zeros, or a macro that a player left in.
+    acl names_no_one var(txn.id) -m reg '^\s*([0:-]*|-1|\[.*\])\s*$'
+{ids}    http-request set-var(txn.partition) 'var(txn.id),regsub("^\s+|\s+$",,g),lower,crc32,mod({partitions})' if has_id
+    http-request set-var(txn.click) url_param(click_id) if { path /v1/conversion }
+    http-request set-var(txn.click) req.body_param(click_id) if { path /v1/conversion }
+    http-request set-var(txn.partition) var(txn.click),field(1,.) if { var(txn.click) -m reg '^[0-9]+\.' }
     http-request set-var(txn.partition) path,field(4,/) if { path_reg '^/v1/[a-z_]+/[0-9]+$' }
 "#;
 
 pub(crate) fn configuration(Routing { shards, owners, .. }: &Routing, bind: SocketAddr, connections: usize) -> String {
+    let take = |(place, condition): (&str, &str)| {
+        let take = format!("    http-request set-var(txn.id) {place} if !has_id {condition}");
+        format!("{}\n    http-request unset-var(txn.id) if names_no_one\n", take.trim_end())
+    };
     let mut out = HEAD
+        .replace("{ids}", &IDS.map(take).concat())
         .replace("{bind}", &bind.to_string())
         .replace("{connections}", &connections.to_string())
         .replace("{partitions}", &PARTITIONS.to_string());

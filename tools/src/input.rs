@@ -55,7 +55,9 @@ pub(crate) fn compile(catalog: Catalog<'_>) -> Snapshot {
 /// A version that was live. Its files and its secrets are not read.
 pub(crate) fn stored_snapshot(folder: &DataFolder, number: u32) -> Result<Snapshot> {
     let (store, gone) = (CatalogStore::open(folder)?, || format!("the text of catalog version {number} is not kept"));
-    let source = store.source(&store.version(number)?.with_context(gone)?).with_context(gone)?;
+    let source = store
+        .source(&store.version(number)?.with_context(|| format!("there is no version {number}"))?)
+        .with_context(gone)?;
     catalog::check(&source.text, source.format(), Second(0), compile).value.with_context(gone)
 }
 

@@ -1,6 +1,6 @@
 //! How commands print.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use adshard_engine::catalog::{Checked, Fault, Severity};
@@ -8,6 +8,18 @@ use anyhow::{Result, anyhow};
 use comfy_table::{Row, Table, presets};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+
+static LOGS_JSON: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+
+/// In JSON, all that goes to standard error is an entry of the log.
+pub(crate) fn begin_log(is_json: bool) {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    if is_json {
+        LOGS_JSON.get_or_init(|| log.json().flatten_event(true).init());
+    } else {
+        log.init();
+    }
+}
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -98,6 +110,9 @@ pub(crate) fn print(text: &str) -> Result<()> {
 
 /// Nor does this, on standard error.
 pub fn warn(text: std::fmt::Arguments<'_>) {
+    if LOGS_JSON.get().is_some() {
+        return tracing::error!("{text}");
+    }
     let _ = writeln!(io::stderr(), "{text}");
 }
 
@@ -137,9 +152,8 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 
 /// Prints a catalog's faults, and fails if one of them is an error.
 pub(crate) fn accept<T>(path: &Path, checked: Checked<T>) -> Result<T> {
-    let mut stderr = BufWriter::new(io::stderr().lock());
-    // The exit status must tell the outcome even if no one reads this.
-    let _ = checked.faults.iter().try_for_each(|fault| writeln!(stderr, "{}:{fault}", path.display()));
+    let lines = Vec::from_iter(checked.faults.iter().map(|fault| format!("{}:{fault}", path.display())));
+    (!lines.is_empty()).then(|| warn(format_args!("{}", lines.join("\n"))));
     let is_error = |fault: &&Fault| fault.severity == Severity::Error;
     let errors = counted(checked.faults.iter().filter(is_error).count(), "error");
     checked.value.ok_or_else(|| anyhow!("{} has {errors}", path.display()))

@@ -42,6 +42,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(2);
 /// How long a server that leaves gently waits on a connection that it had, and on one that it has just accepted.
 const FOR_NEXT_REQUEST: Duration = Duration::from_secs(2);
 const FOR_FIRST_REQUEST: Duration = Duration::from_millis(500);
+const FOR_LAST_REQUEST: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -118,13 +119,18 @@ impl Server {
         self.connections.begin_leaving();
         wait_until(patience(FOR_NEXT_REQUEST), || !self.connections.has_old()).await;
         self.connections.dismiss_old();
+        // A slow client is waited for while others are still let in.
+        wait_until(patience(Duration::MAX), || !self.connections.has_old()).await;
         let acceptors = self.acceptors.take();
         acceptors.iter().for_each(|acceptor| acceptor.stop());
         self.connections.stop_accepting();
         wait_until(Duration::MAX, || acceptors.iter().all(|acceptor| Rc::strong_count(acceptor) == 1)).await;
         wait_until(patience(FOR_FIRST_REQUEST), || self.counts().open == 0).await;
         self.connections.dismiss_all();
-        wait_until(Duration::MAX, || self.counts().open == 0).await;
+        wait_until(if leaving == Leaving::Gently { FOR_LAST_REQUEST } else { Duration::MAX }, || {
+            self.counts().open == 0
+        })
+        .await;
     }
 }
 

@@ -87,6 +87,7 @@ impl Server {
             user_bytes: 1 << 30,
             shards: plan.shards,
             segments: plan.segments,
+            turnstile: Default::default(),
         };
         let shard = |id| {
             let state = State::restore(id, setup.clone(), live.clone(), &history, StdRng::from_rng(rng))?;

@@ -3,6 +3,7 @@
 mod checks;
 mod courier;
 mod lines;
+mod pacer;
 mod sellers;
 mod tidings;
 mod watching;
@@ -53,6 +54,7 @@ pub(crate) struct Exchange {
     fetcher: Rc<Fetcher>,
     directory: Directory,
     pub courier: Rc<Courier>,
+    pub pacer: Rc<pacer::Pacer>,
     pub watched: RefCell<watching::Watched>,
 }
 
@@ -68,6 +70,7 @@ impl Exchange {
             fetcher,
             directory,
             courier,
+            pacer: Rc::default(),
             watched: RefCell::default(),
         });
         let tended = exchange.clone();
@@ -208,7 +211,9 @@ impl Exchange {
 
     /// Returns when every call has its reply, or has had its time.
     async fn solicit(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> Solicited {
+        self.pacer.wait().await;
         let (mut solicited, replies) = self.call(live, lines, asking);
+        self.pacer.count(solicited.calls.len());
         let (bids, mut questions) = (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking, now()));
         if !questions.is_empty() {
             let (root, checkers) = (live.snapshot.root(), self.checkers.borrow().clone());

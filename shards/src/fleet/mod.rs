@@ -39,6 +39,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(1);
 const PATIENCE_STEPS: u32 = 10;
 /// Requests for a shard that has failed will not be answered.
 const FAILURE_PATIENCE: Duration = Duration::from_millis(500);
+/// More than a shard waits for its journal.
+const STOP_PATIENCE: Duration = Duration::from_secs(90);
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
 /// Few enough that a command is no pause for a shard.
 const CHANGES_AT_ONCE: usize = 256;
@@ -154,6 +156,7 @@ impl Fleet {
             user_bytes,
             shards,
             segments: SegmentLimits::default(),
+            turnstile: Arc::default(),
         };
         let (history, restored, logger) = (Arc::new(history), Arc::new(Barrier::new(shards)), Logger::spawn(log)?);
         let resolver = Resolver::spawn()?;
@@ -335,41 +338,58 @@ impl Fleet {
     /// Returns when a shard's thread has ended, or has not answered for `patience`.
     pub async fn failure(&self, patience: Duration) -> ShardId {
         let watch = async |id| {
-            loop {
-                let mut answer = std::pin::pin!(self.ask(id, Command::Ping));
-                // In steps, so that a pause of the whole machine counts as one.
-                let mut steps = 0..PATIENCE_STEPS;
-                loop {
-                    match tokio::time::timeout(patience / PATIENCE_STEPS, &mut answer).await {
-                        Ok(Ok(())) => break,
-                        Err(_) if steps.next().is_some() => {}
-                        _ => return id,
-                    }
-                }
+            while self.answers(id, patience).await {
                 let _still_runs = tokio::time::timeout(patience / PATIENCE_STEPS, self.ended(id)).await;
             }
+            id
         };
         futures_util::future::select_all(self.ids().map(|id| Box::pin(watch(id)))).await.0
     }
 
-    /// Answers the requests under way, writes the holds in `epoch`, and ends every shard.
-    pub async fn stop(&self, ending: Ending, epoch: Option<Epoch>) -> Result<(), FleetError> {
-        let sound = || self.ids().filter(move |&id| ending != Ending::HandOverWithout(id));
-        let leaving = if ending == Ending::HandOver { Leaving::Gently } else { Leaving::AtOnce };
-        let left = futures_util::future::try_join_all(
-            sound().map(|id| self.ask(id, move |done| Command::Leave(leaving, done))),
-        );
-        let close = async {
-            if ending == Ending::Close && self.ask_all(Command::Ping).await.is_ok() {
-                self.listeners.iter().for_each(ShardListeners::close);
+    /// It waits in steps, so that a pause of the whole machine counts as one.
+    async fn answers(&self, id: ShardId, patience: Duration) -> bool {
+        let mut answer = std::pin::pin!(self.ask(id, Command::Ping));
+        for _ in 0..=PATIENCE_STEPS {
+            if let Ok(answer) = tokio::time::timeout(patience / PATIENCE_STEPS, &mut answer).await {
+                return answer.is_ok();
             }
+        }
+        false
+    }
+
+    /// Answers the requests under way, writes the holds in `epoch`, and ends every shard that answers within `patience`.
+    pub async fn stop(&self, ending: Ending, epoch: Option<Epoch>, patience: Duration) -> Result<(), FleetError> {
+        use futures_util::future::join_all;
+        let (failed, leaving) = match ending {
+            Ending::Close => (None, Leaving::AtOnce),
+            Ending::HandOver => (None, Leaving::Gently),
+            Ending::HandOverWithout(id) => (Some(id), Leaving::AtOnce),
         };
-        let patience = if sound().count() < self.seats.len() { FAILURE_PATIENCE } else { Duration::from_hours(1) };
-        tokio::join!(biased; tokio::time::timeout(patience, left), close).0.unwrap_or(Ok(Vec::new()))?;
-        let stopped = sound().map(|id| self.ask(id, move |done| Command::Stop(epoch, done)));
-        let written = futures_util::future::try_join_all(stopped).await?;
+        let others = || self.ids().filter(|&id| Some(id) != failed);
+        let until_failure = async || match failed {
+            Some(_) => tokio::time::sleep(FAILURE_PATIENCE).await,
+            None => drop(self.failure(patience).await),
+        };
+        let mut _no_parcel_is_under_way = None;
+        let leave = async {
+            _no_parcel_is_under_way = Some(self.moving.write().await);
+            let close = async {
+                if ending == Ending::Close && self.ask_all(Command::Ping).await.is_ok() {
+                    self.listeners.iter().for_each(ShardListeners::close);
+                }
+            };
+            tokio::join!(biased; join_all(others().map(|id| self.ask(id, move |done| Command::Leave(leaving, done)))), close);
+        };
+        tokio::select! { () = leave => (), () = until_failure() => () }
+        let stop = async |id| {
+            self.answers(id, patience).await.then_some(()).ok_or(FleetError::Stopped(id))?;
+            tokio::time::timeout(STOP_PATIENCE, self.ask(id, move |done| Command::Stop(epoch, done)))
+                .await
+                .unwrap_or(Ok(false))
+        };
+        let written = join_all(others().map(stop)).await;
         let _disk_is_stalled = tokio::time::timeout(LOG_PATIENCE, self.logger.flush()).await;
-        if written.contains(&false) { Err(FleetError::Unwritten) } else { Ok(()) }
+        written.into_iter().try_for_each(|is_written| is_written?.then_some(()).ok_or(FleetError::Unwritten))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ShardId> + use<> {

@@ -90,7 +90,7 @@ impl State {
         if request.visitor.is_debug {
             return Ok(Answer::Auction);
         }
-        if let Err(refusal) = self.admit(live.snapshot.root(), (&request, user), envelope, now)? {
+        if let Err(refusal) = self.admit(live.snapshot.root(), (&request, user), envelope, now) {
             return Ok(Answer::Now(refusal));
         }
         watch.lap(Stage::Enrich);

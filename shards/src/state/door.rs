@@ -2,66 +2,37 @@
 
 use adshard_engine::device::User;
 use adshard_engine::inventory::door::ArchivedDoor;
-use adshard_engine::partition::{PARTITIONS, Partition};
 use adshard_engine::request::AdRequest;
 use adshard_engine::sample::Sample;
 use adshard_engine::snapshot::layout::ArchivedRoot;
 use adshard_engine::time::Second;
-use adshard_net::envelope::{Envelope, MAX_SKEW_SECONDS, Signed};
+use adshard_net::envelope::{Envelope, Signed};
 use adshard_net::server::Reply;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use http::StatusCode;
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
 
-use super::{Elsewhere, State};
+use super::State;
 
-/// Of each. A signature beyond this is refused, and a device beyond it is not limited.
-const MAX_SIGNATURES: usize = 32 << 20;
+/// A device beyond this is not limited.
 const MAX_WINDOWS: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Door {
-    /// The fingerprints that have been seen, by the time that they were signed at.
-    signatures: BTreeMap<Second, HashSet<u64>>,
-    signature_count: usize,
-    /// Requests in this second and in this minute, each with its number, by limit and perhaps device.
-    windows: [(u32, HashMap<u64, u32>); 2],
+    /// For this second and for this minute, each with its number: how many more requests may come, by limit and perhaps device.
+    windows: [(u32, HashMap<u64, Allowance>); 2],
 }
 
-/// The shard that remembers a signature is the owner of its user, or without one of this.
-fn partition_of(fingerprint: u64) -> Partition {
-    Partition::of_hash(fingerprint as u32)
+#[derive(Default)]
+struct Allowance {
+    left: u32,
+    /// No more will be added in its window.
+    is_last: bool,
 }
 
 impl Door {
-    fn remember(&mut self, fingerprint: u64, at: Second) -> bool {
-        let is_new = self.signatures.entry(at).or_default().insert(fingerprint);
-        self.signature_count += usize::from(is_new);
-        is_new
-    }
-
-    pub(super) fn sweep(&mut self, now: Second) {
-        if let Some(oldest) = self.signatures.first_entry().filter(|oldest| oldest.key().plus(MAX_SKEW_SECONDS) < now) {
-            self.signature_count -= oldest.remove().len();
-        }
-    }
-
-    pub(super) fn take_signatures(&mut self, is_leaving: impl Fn(Partition) -> bool) -> Vec<(u64, Second)> {
-        let mut taken = Vec::new();
-        for (&at, all) in &mut self.signatures {
-            taken.extend(all.extract_if(|&it| is_leaving(partition_of(it))).map(|it| (it, at)));
-        }
-        self.signature_count -= taken.len();
-        taken
-    }
-
-    pub(super) fn restore_signatures(&mut self, signatures: Vec<(u64, Second)>) {
-        signatures.into_iter().for_each(|(fingerprint, at)| _ = self.remember(fingerprint, at));
-    }
-
     /// `None` if there is no room to count it.
-    fn window(&mut self, key: u64, seconds: u32, now: Second) -> Option<&mut u32> {
+    fn window(&mut self, key: u64, seconds: u32, now: Second) -> Option<&mut Allowance> {
         let (number, counts) = &mut self.windows[usize::from(seconds > 1)];
         if std::mem::replace(number, now.0 / seconds) != now.0 / seconds {
             *counts = HashMap::with_capacity(counts.len());
@@ -89,7 +60,7 @@ pub(super) fn mark_shadows(root: &ArchivedRoot, request: &mut AdRequest<'_>, use
 }
 
 impl State {
-    /// The inner error is the whole reply.
+    /// The error is the whole reply.
     #[inline]
     pub(super) fn admit(
         &mut self,
@@ -97,30 +68,21 @@ impl State {
         (request, user): (&AdRequest<'_>, Option<User>),
         envelope: Option<&Envelope>,
         now: Second,
-    ) -> Result<Result<(), Reply>, Elsewhere> {
+    ) -> Result<(), Reply> {
         if self.shedder.sheds(request, &mut self.rng) {
             self.counters.overloaded += 1;
-            return Ok(Err(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the server is overloaded")));
+            return Err(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "the server is overloaded"));
         }
         if !root.inventory.entrance.is_guarded {
-            return Ok(Ok(()));
+            return Ok(());
         }
         let doors = doors(root, request);
-        let signed = match verify(&doors, envelope, now) {
-            Ok(signed) => signed,
-            Err(cause) => return Ok(Err(self.refuse_signature(&cause))),
-        };
-        if let Some(Signed { fingerprint, at }) = signed {
-            let partition = user.map_or(partition_of(fingerprint), |user| user.partition);
-            self.expect_owned(partition)?;
-            if self.door.signature_count >= MAX_SIGNATURES {
-                return Ok(Err(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "there are too many signed requests")));
-            }
-            if !self.door.remember(fingerprint - fingerprint % PARTITIONS as u64 + u64::from(partition.number()), at) {
-                return Ok(Err(self.refuse_signature("this request was sent before; sign each with a new nonce")));
-            }
+        let signed = verify(&doors, envelope, now).map_err(|cause| self.refuse_signature(&cause))?;
+        match signed.map_or(Some(true), |signed| self.setup.turnstile.remember(signed, now)) {
+            Some(true) => self.limit_rate(&doors, user, now),
+            Some(false) => Err(self.refuse_signature("this request was sent before; sign each with a new nonce")),
+            None => Err(Reply::error(StatusCode::SERVICE_UNAVAILABLE, "there are too many signed requests")),
         }
-        Ok(self.limit_rate(&doors, user, now))
     }
 
     fn refuse_signature(&mut self, cause: &str) -> Reply {
@@ -133,15 +95,16 @@ impl State {
         let mut counted = SmallVec::<[(u64, u32); 8]>::new();
         for limit in doors.iter().flat_map(|(_, door)| door.limits.iter()) {
             let (requests, seconds) = (limit.requests.to_native(), limit.seconds.to_native());
-            let (key, most) = match user {
-                _ if !limit.is_per_device => {
-                    (0, (u64::from(requests) * self.owned.len() as u64).div_ceil(PARTITIONS as u64) as u32)
-                }
-                Some(user) => (hash_of(user), requests),
-                None => continue,
-            };
-            let key = key ^ limit.key.to_native();
-            if self.door.window(key, seconds, now).is_some_and(|count| *count >= most) {
+            let Some(whose) = (if limit.is_per_device { user.map(hash_of) } else { Some(0) }) else { continue };
+            let key = whose ^ limit.key.to_native();
+            let Some(allowance) = self.door.window(key, seconds, now) else { continue };
+            if allowance.left == 0 && !allowance.is_last {
+                let lease =
+                    || self.setup.turnstile.lease(key, (now.0 / seconds + 1) * seconds, requests, self.setup.shards);
+                allowance.left = if limit.is_per_device { requests } else { lease() };
+                allowance.is_last = limit.is_per_device || allowance.left == 0;
+            }
+            if allowance.left == 0 {
                 self.counters.rate_limited += 1;
                 let (whose, per) =
                     (if limit.is_per_device { "device_" } else { "" }, if seconds > 1 { "min" } else { "s" });
@@ -154,7 +117,7 @@ impl State {
         }
         counted
             .into_iter()
-            .for_each(|(key, seconds)| self.door.window(key, seconds, now).into_iter().for_each(|count| *count += 1));
+            .for_each(|(key, seconds)| self.door.window(key, seconds, now).into_iter().for_each(|it| it.left -= 1));
         Ok(())
     }
 }

@@ -22,6 +22,7 @@ mod rewards;
 mod shedder;
 mod tally;
 mod totals;
+mod turnstile;
 mod urls;
 mod web;
 
@@ -55,6 +56,7 @@ pub use job::{Answer, Elsewhere, Job, Route, Web};
 pub use moving::Parcel;
 pub use people::{Change, Known, Unchanged};
 pub use totals::{ByName, Totals};
+pub use turnstile::Turnstile;
 pub use urls::UrlBase;
 
 use crate::stats::Counters;
@@ -85,6 +87,7 @@ pub struct Setup {
     pub user_bytes: usize,
     pub shards: usize,
     pub segments: SegmentLimits,
+    pub turnstile: Arc<Turnstile>,
     /// The HTML at `/`, which only the demo has.
     pub home_page: Option<&'static str>,
 }
@@ -288,7 +291,6 @@ impl State {
     pub fn sweep(&mut self, now: Second) -> bool {
         self.wallet.sweep(now, SWEPT_POCKETS);
         self.caches.iter_mut().for_each(|cache| cache.sweep(now));
-        self.door.sweep(now);
         self.counts.sweep(now)
     }
 }

@@ -16,7 +16,6 @@ pub struct Parcel {
     /// Each as a checkpoint has it, and its count of decisions.
     partitions: Vec<(Partition, Vec<u8>, u64)>,
     cached: [Vec<(u128, Box<str>, Second)>; 2],
-    signatures: Vec<(u64, Second)>,
 }
 
 impl State {
@@ -57,14 +56,13 @@ impl State {
         let parcel = Parcel {
             partitions: partitions.iter().map(drain).collect(),
             cached: self.caches.each_mut().map(|cache| cache.take(is_leaving)),
-            signatures: self.door.take_signatures(is_leaving),
         };
         self.write_tally();
         (parcel, self.batches.close())
     }
 
     /// The epoch must be later than any other.
-    pub fn acquire(&mut self, Parcel { partitions, cached, signatures }: Parcel, epoch: Epoch) {
+    pub fn acquire(&mut self, Parcel { partitions, cached }: Parcel, epoch: Epoch) {
         self.begin_epoch(epoch);
         // What was admitted once is not turned away for lack of room.
         self.limit_memory(usize::MAX);
@@ -77,7 +75,6 @@ impl State {
         let owed = self.counts.notices.ads().filter(|ad| partitions.binary_search(&ad.partition).is_ok());
         self.owed.extend(owed.map(|ad| (BatchNumber::default(), ad)));
         self.caches.iter_mut().zip(cached).for_each(|(cache, texts)| cache.restore(texts));
-        self.door.restore_signatures(signatures);
         self.route(&partitions, self.id);
     }
 

@@ -11,9 +11,7 @@ use rand::{Rng, RngExt};
 /// A queue that is long for less than this is a burst, unless it goes on growing.
 const PATIENCE: Duration = Duration::from_millis(100);
 const LEAST_ADMITTED: f32 = 0.02;
-/// What is admitted grows by this share in a second.
-const RECOVERY: f32 = 0.5;
-const RECENT: usize = 128;
+const RECENT: usize = 32;
 /// One in this many decisions is learnt from.
 const LEARNT: u8 = 32;
 const MEMORY: f32 = 0.98;
@@ -35,14 +33,15 @@ impl Shedder {
     /// Call this every few milliseconds, with how long requests have had to wait since the last call.
     pub(crate) fn observe(&mut self, delay: Duration, target: Duration, elapsed: Duration) {
         let is_running_away = self.delay > target && delay > self.delay.max(target * 2);
-        (self.delay, self.too_long_for) =
-            (delay, if delay > target { self.too_long_for + elapsed } else { Duration::ZERO });
-        let admitted = match 1.0 - self.share {
-            admitted if delay <= target => admitted + RECOVERY * elapsed.as_secs_f32(),
-            1.0 if self.too_long_for < PATIENCE && !is_running_away => 1.0,
-            admitted => admitted * target.div_duration_f32(delay).sqrt().clamp(0.5, 0.98),
+        self.delay = delay;
+        self.too_long_for = match delay > target {
+            true if is_running_away => PATIENCE * 2,
+            true => (self.too_long_for + elapsed).min(PATIENCE * 2),
+            false => self.too_long_for.saturating_sub(elapsed / 4),
         };
-        self.share = 1.0 - admitted.clamp(LEAST_ADMITTED, 1.0);
+        // The share follows the delay and has no memory, so that the queue is never refused empty.
+        let is_shedding = delay > target && self.too_long_for >= PATIENCE;
+        self.share = if is_shedding { 1.0 - target.div_duration_f32(delay).powf(1.5).max(LEAST_ADMITTED) } else { 0.0 };
         if self.share == 0.0 {
             (self.recent, self.threshold) = (Vec::new(), 0.0);
         }
@@ -88,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_burst_is_borne_and_a_lasting_queue_costs_the_cheapest_slot_first() {
-        let [target, long, step] = [20, 70, 10].map(Duration::from_millis);
+        let [target, long, step] = [20, 25, 10].map(Duration::from_millis);
         let mut shedder =
             Shedder { worths: [("cheap".into(), 0.1), ("dear".into(), 5.0)].into(), ..Shedder::default() };
         (0..9).for_each(|_| shedder.observe(long, target, step));
@@ -99,8 +98,8 @@ mod tests {
             let slots = [SlotRequest { id: ["cheap", "dear"][nth % 2].into(), count: 1 }].into_iter().collect();
             refused[nth % 2] += usize::from(shedder.sheds(&AdRequest { slots, ..AdRequest::default() }, rng));
         }
-        assert!((8800..9800).contains(&refused[0]) && refused[1] == 0, "{refused:?}");
-        (0..120).for_each(|_| shedder.observe(Duration::ZERO, target, step));
+        assert!((5400..6400).contains(&refused[0]) && refused[1] == 0, "{refused:?}");
+        shedder.observe(Duration::ZERO, target, step);
         assert_eq!(shedder.share, 0.0);
     }
 }

@@ -36,7 +36,19 @@ pub(super) struct Args {
 pub(super) fn run(Args { file, ignore, update, print, change, server }: Args) -> Result<()> {
     let read = || spreadsheet::campaigns(&read_sheets(Input::File(File::open(&file)?))?, &ignore);
     let campaigns = read().with_context(|| format!("cannot import {}", file.display()))?;
+    let unlimited =
+        Vec::from_iter(campaigns.iter().filter(|it| it["budget"].is_null()).filter_map(|it| it["id"].as_str()));
+    if (1..campaigns.len()).contains(&unlimited.len()) {
+        output::warn(format_args!(
+            "warning: unlike the others, these have no budget in the file: {:.500}",
+            unlimited.join(", ")
+        ));
+    }
     if print {
+        let campaigns = campaigns
+            .into_iter()
+            .map(|campaign| spreadsheet::merged(Value::Null, campaign))
+            .collect::<Result<Vec<_>>>()?;
         let objects = Objects::read(&json!({ "campaigns": campaigns }).to_string(), Format::Json)
             .ok()
             .context("it is too large")?;
@@ -48,10 +60,7 @@ pub(super) fn run(Args { file, ignore, update, print, change, server }: Args) ->
         let id = campaign["id"].as_str().unwrap_or_default().to_owned();
         let before = live.remove(&id);
         ensure!(update || before.is_none(), "the campaign `{id}` exists; add --update to change it");
-        let mut after = before.clone().unwrap_or_default();
-        // A price is one of its kinds, and is not merged.
-        campaign.get("price").inspect(|_| after["price"] = Value::Null);
-        json_patch::merge(&mut after, &campaign);
+        let after = spreadsheet::merged(before.clone().unwrap_or_default(), campaign)?;
         Ok(Edit { kind: "campaigns".into(), id: Some(id), before, after: Some(after) })
     };
     let edits = campaigns.into_iter().map(edit).collect::<Result<Vec<_>>>()?;

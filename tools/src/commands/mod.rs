@@ -136,11 +136,10 @@ enum Command {
 }
 
 impl Cli {
-    pub fn logs_json(&self) -> bool {
-        matches!(&self.command, Command::Serve(args) if args.log_format == serve::LogFormat::Json)
-    }
-
     pub fn run(self) -> anyhow::Result<()> {
+        crate::output::begin_log(
+            matches!(&self.command, Command::Serve(args) if args.log_format == serve::LogFormat::Json),
+        );
         match self.command {
             Command::Demo(args) => demo::run(args),
             Command::Check(args) => check::run(args),

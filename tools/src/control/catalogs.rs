@@ -251,7 +251,10 @@ impl Catalogs {
     /// A snapshot is only ever a product of its catalog and its secrets, so one that is refused can be made again.
     fn resume(&self, version: &CatalogVersion, name: &str) -> Result<Staged> {
         let snapshot = self.resume_quietly(version).or_else(|refusal| {
-            tracing::warn!("the snapshot is refused, and version {} is compiled again: {refusal}", version.number);
+            tracing::warn!(
+                "the snapshot is out of date or refused, and version {} is compiled again: {refusal}",
+                version.number
+            );
             let source = self.store().source(version)?;
             self.compile_again(version, &source, &Vault::read(&self.registry)?)
         })?;

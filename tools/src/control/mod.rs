@@ -57,6 +57,10 @@ impl Mistake {
 #[error("{0}")]
 struct Conflict(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is no {0}")]
+struct Missing(String);
+
 fn now() -> Second {
     SystemTime::now().into()
 }
@@ -92,6 +96,8 @@ struct Control {
     /// To the thread that writes them.
     checkpoints: mpsc::Sender<oneshot::Sender<Result<()>>>,
     upgrade: Notify,
+    /// Its files cannot be used, so the next start would fail.
+    is_certificate_bad: std::sync::atomic::AtomicBool,
 }
 
 impl Control {

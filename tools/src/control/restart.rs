@@ -33,6 +33,11 @@ pub(crate) fn is_rehearsal() -> bool {
     std::env::var_os(REHEARSAL).is_some()
 }
 
+/// How many failures of shards in a row have led to this start.
+pub(super) fn failures() -> u32 {
+    std::env::var(FAILURES).ok().and_then(|count| count.parse().ok()).unwrap_or(0)
+}
+
 impl Ports {
     /// Those that the last program left, if it left any. Call this once, before any file is opened.
     pub(crate) fn inherited(has_tls: bool) -> Result<Option<Ports>> {
@@ -98,7 +103,7 @@ impl Program {
         shards: &[ShardListeners],
         uptime: Option<Duration>,
     ) -> Result<()> {
-        let before = std::env::var(FAILURES).ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+        let before = failures();
         let failures = uptime.map_or(0, |uptime| if uptime < SOON { before + 1 } else { 1 });
         ensure!(failures <= MAX_FAILURES, "a shard has failed {failures} times in a row");
         let listeners = Vec::from_iter([admin].into_iter().chain(shards.iter().flat_map(ShardListeners::iter)));

@@ -113,6 +113,7 @@ pub(crate) fn serve(
         capturing: Default::default(),
         checkpoints,
         upgrade: Default::default(),
+        is_certificate_bad: false.into(),
     });
     let tending = control.clone();
     std::thread::Builder::new().name("archive".into()).spawn(move || tend(archive, &wanted, &tending))?;
@@ -193,7 +194,11 @@ async fn run(
     tracing::info!("{}", if ending == Ending::Close { "stopping" } else { "handing the ports over" });
     // Only the holds of the last epoch stand, and shards that took partitions are in later ones than the others.
     let epoch = control.catalogs.store().next_epoch(now()).ok();
-    let stopped = fleet.stop(ending, epoch).await;
+    let stopped = fleet.stop(ending, epoch, control.settings.stall_timeout).await;
+    let signalled = async {
+        tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
+    };
+    let ending = timeout(Duration::from_millis(1), signalled).await.map_or(ending, |()| Ending::Close);
     if ending == Ending::Close {
         stopped?
     } else {

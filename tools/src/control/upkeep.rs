@@ -118,6 +118,7 @@ async fn of_operations(control: &Arc<Control>) -> Infallible {
             sleep(TEND_EVERY).await;
             outcome = reload();
         }
+        control.is_certificate_bad.store(outcome.is_err(), std::sync::atomic::Ordering::Relaxed);
         outcome?.then(|| tracing::info!("a new certificate is in use"));
         Ok(())
     });

@@ -182,6 +182,7 @@ fn a_block_stops_campaigns_and_bids_and_outlasts_a_restart() {
         server.run(&format!("block {what} --lift"));
     }
     server.folder.fails("block campaign sail --data data", 0, "the catalog has no campaign sail");
+    server.folder.fails("block creative sale/Hero --data data", 0, "the catalog has no creative sale/Hero");
     server.run("block campaign sale");
     let server = server.crash().serve("--shards 2");
     assert_eq!(server.winners("u1"), "alpha other");
@@ -237,4 +238,27 @@ fn campaigns_come_from_a_spreadsheet_as_it_is_really_saved() {
     server.folder.fails("import sheet.csv --data data", 1, "add --update");
     server.run("import sheet.csv --update");
     assert_eq!([&spring()["price"], &spring()["advertiser"]], [&json!({"cpc": "0.40"}), &json!("Acme")]);
+}
+
+#[test]
+fn a_canary_or_a_waiting_change_never_undoes_what_came_since() {
+    let server = Server::start(&[("sale", "")], "--shards 2");
+    server.api("PUT /secrets/key", "the-first-0123456789");
+    server.api("PATCH /objects/slots/top", r#"{"signing_secret": "${secret:key}"}"#);
+    server.api("PATCH /objects/campaigns/sale?canary=1", PAUSE);
+    server.api("PUT /secrets/key?overlap=0", "the-second-0123456789");
+    assert_eq!(server.json("change list")[0]["cause"], "the secret `key` was changed");
+
+    server.run("shard drain 1");
+    assert_eq!(server.api("PATCH /objects/campaigns/sale?canary=1", PAUSE).status, 400);
+    server.run("change policy --high 1");
+    let [mia, bob] = ["mia", "bob"].map(|name| server.token(&format!("{name} --role manager")));
+    assert_eq!(server.run("version rollback 1"), "change 2 waits for 1 approval\n");
+    server.api("PATCH /objects/campaigns/sale", PAUSE);
+    assert_eq!(server.call(&mia, "POST /api/v1/changes/2/approve", "", "").json()["state"], "failed");
+
+    server.call(&bob, "PATCH /api/v1/objects/slots/top", "", r#"{"max_ads": 1}"#);
+    server.run("token revoke bob");
+    let shown = server.run("change show 3");
+    assert!(shown.contains("state: rejected") && shown.contains("+ max_ads: 1"), "{shown}");
 }

@@ -139,7 +139,7 @@ fn rate_limits_refuse_ads_and_never_events() {
     };
     // A new minute may begin meanwhile.
     assert!((2..=4).contains(&admitted(vec!["u1".into(); 10])));
-    assert!((35..=80).contains(&admitted((0..300).map(|nth| format!("d{nth}")).collect())));
+    assert!((33..=80).contains(&admitted((0..300).map(|nth| format!("d{nth}")).collect())));
     assert_eq!((visitor.get(&ad.impression_url).status, server.total("rate_limited") > 200), (204, true));
 }
 
@@ -193,4 +193,24 @@ fn among_many_connections_requests_in_pieces_and_large_replies_stay_whole() {
         assert!((0..2).all(|_| connection.reply().body.len() > 60_000) && connection.ad("u1").is_some());
     }
     server.stop();
+}
+
+#[test]
+fn a_signature_works_once_whatever_cookie_comes_with_it() {
+    let (server, body) = (with_slot(&format!("signing_secret: {SECRET}"), ""), r#"{"slots": [{"id": "top"}]}"#);
+    let time = jiff::Timestamp::now().as_second();
+    let signature = sign(SECRET, &[format!("{time}.a.{body}").as_bytes()]);
+    let send = |nth: u32| {
+        let headers =
+            format!("X-Adshard-Signature: t={time},n=a,v1={signature}\r\nCookie: adshard_id=f{nth:031x}\r\nHost:");
+        server.connect().send(&post("/web/ads", body).replace("Host:", &headers)).status
+    };
+    assert_eq!([1, 2, 3, 4].map(send), [200, 401, 401, 401]);
+}
+
+#[test]
+fn one_connection_may_use_all_of_a_rate_limit() {
+    let server = with_slot("rate_limit: 30/min", "");
+    let mut visitor = server.connect();
+    assert!((0..30).all(|_| visitor.ask(r#"{"slots": [{"id": "top"}]}"#).status == 200));
 }

@@ -136,32 +136,48 @@ fn an_upgrade_refuses_no_connection_and_a_broken_program_changes_nothing() {
     server.stop();
 }
 
+/// Stops a shard's thread, and returns when that has ended. False if it is not allowed.
+fn stall(server: &Server, shard: usize) -> bool {
+    let mut threads =
+        std::fs::read_dir(format!("/proc/{}/task", server.process.0.id())).unwrap().map(|task| task.unwrap());
+    let is_shard = |task: &std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name == format!("shard-{shard}\n"))
+    };
+    let thread: i32 = threads.find(is_shard).unwrap().file_name().to_str().unwrap().parse().unwrap();
+    #[expect(unsafe_code)]
+    // SAFETY: these stop one thread of our own child, and then wait for its end. Only `status` is written.
+    unsafe {
+        let (is_allowed, mut status) = (libc::ptrace(libc::PTRACE_SEIZE, thread, 0, 0) == 0, 0);
+        libc::ptrace(libc::PTRACE_INTERRUPT, thread, 0, 0);
+        while libc::waitpid(thread, &raw mut status, libc::__WALL) == thread && libc::WIFSTOPPED(status) {}
+        is_allowed
+    }
+}
+
 #[test]
-fn a_stalled_shard_is_noticed_and_its_users_keep_their_counts() {
-    let server = Server::start(&CAMPAIGNS, "--shards 2 --stall-timeout 2s");
-    let device = (0..).map(|nth| format!("u{nth}")).find(|id| owner(id, 2) == 1).unwrap();
+fn stalled_shards_are_noticed_and_their_users_keep_their_counts() {
+    let server = Server::start(&CAMPAIGNS, "--shards 3 --stall-timeout 2s");
+    let device = (0..).map(|nth| format!("u{nth}")).find(|id| owner(id, 3) == 1).unwrap();
     let mut visitor = server.connect();
     for _ in 0..2 {
         let ad = visitor.ad(&device).unwrap();
         visitor.get(&ad.impression_url);
     }
-    let threads = std::fs::read_dir(format!("/proc/{}/task", server.process.0.id())).unwrap().map(|task| task.unwrap());
-    let is_shard = |task: &std::fs::DirEntry| {
-        std::fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name == "shard-1\n")
-    };
-    let thread: i32 = threads.into_iter().find(is_shard).unwrap().file_name().to_str().unwrap().parse().unwrap();
-    #[expect(unsafe_code)]
-    // SAFETY: these stop one thread of our own child, and then wait for its end. No memory is passed.
-    unsafe {
-        if libc::ptrace(libc::PTRACE_SEIZE, thread, 0, 0) != 0 {
-            return eprintln!("skipped: this machine does not let a test stop a thread");
-        }
-        libc::ptrace(libc::PTRACE_INTERRUPT, thread, 0, 0);
-        let mut status = 0;
-        while libc::waitpid(thread, &raw mut status, libc::__WALL) == thread && libc::WIFSTOPPED(status) {}
+    let stalled = std::thread::scope(|scope| {
+        [1, 2]
+            .map(|shard| {
+                scope.spawn({
+                    let server = &server;
+                    move || stall(server, shard)
+                })
+            })
+            .map(|it| it.join().unwrap())
+    });
+    if stalled.contains(&false) {
+        return eprintln!("skipped: this machine does not let a test stop a thread");
     }
     assert_eq!(server.winners(&device), "rest");
-    assert!(server.folder.read("log").contains("shard 1 has died or stalled"));
+    assert!(server.folder.read("log").contains("has died or stalled"));
 }
 
 #[test]
@@ -186,6 +202,20 @@ fn behind_haproxy_nothing_is_forwarded() {
             get(&format!("/vast?slot=top&device_id=V%3A{nth}")),
             post("/openrtb2/auction", &auction.to_string()),
         ] {
+            assert!(visitor.send(&request).status < 300, "{request}");
+        }
+    }
+    for nth in 0..20 {
+        let user = [
+            json!({"id": format!("U{nth}")}),
+            json!({"eids": [{"source": "pubcid.org", "uids": [{"id": format!("E{nth}")}]}]}),
+        ];
+        let auction = |user| {
+            json!({"id": "1", "imp": [{"id": "1", "tagid": "top", "banner": {}}], "device": {"ifa": "0000"}, "user": user}).to_string()
+        };
+        let with_cookie =
+            get("/vast?slot=top&device_id=[IFA]").replace("Host:", &format!("Cookie: adshard_id=f{nth:031x}\r\nHost:"));
+        for request in user.map(|user| post("/openrtb2/auction", &auction(user))).into_iter().chain([with_cookie]) {
             assert!(visitor.send(&request).status < 300, "{request}");
         }
     }
@@ -294,4 +324,19 @@ fn each_node_s_shards_serve_from_a_copy_of_their_own() {
     assert_eq!((server.total("node"), ["u1", "u4"].map(|id| server.winners(id))), (1, ["", ""].map(String::from)));
     server.run("version rollback 1");
     assert_eq!(["u1", "u4"].map(|id| (owner(id, 2), server.winners(id))).map(|(_, winner)| winner), ["old", "old"]);
+}
+
+#[test]
+fn a_slow_client_keeps_no_one_waiting_in_an_upgrade_and_a_signal_meanwhile_stops_the_server() {
+    let mut server = Server::start(&CAMPAIGNS, "--shards 1 --request-timeout 10m");
+    let (mut slow, request) = (server.connect(), post("/v1/ads", &ad_request("u1")));
+    slow.send(&request);
+    slow.write(&request[..request.len() - 1]).unwrap();
+    assert_eq!(server.api("POST /upgrade", "").status, 200);
+    wait_for(|| server.folder.read("log").contains("handing the ports over").then_some(()));
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+    assert_eq!(server.winners("u2"), "capped rest");
+    server.process.signal(rustix::process::Signal::TERM);
+    assert_eq!(slow.send(&request[request.len() - 1..]).status, 200);
+    assert!(server.process.exit_status().success());
 }

@@ -58,8 +58,11 @@ impl Reader<'_> {
         let read = |text: &str| {
             let Some((before, rest)) = text.split_once(SECRET_OPENER) else { return Ok(vec![parse(text)?]) };
             let (name, after) = rest.split_once('}').ok_or("write a reference as `${secret:NAME}`")?;
-            // The cause could quote the value.
-            let unfit = |_| format!("secret `{name}` has a value that does not fit here; set another");
+            let unfit = |cause: String| {
+                // It could quote the value.
+                let remedy = if cause.contains('`') { "set another" } else { &cause };
+                format!("secret `{name}` has a value that does not fit here; {remedy}")
+            };
             vault(name.trim())?.iter().map(|value| parse(&[before, value, after].concat()).map_err(unfit)).collect()
         };
         self.scalar(node, key, read).unwrap_or_default()

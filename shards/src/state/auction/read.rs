@@ -79,7 +79,7 @@ impl State {
     ) -> Result<Result<Inbound<'a>, Reply>, Elsewhere> {
         Ok(match self.read_again(live, job, request, None, now)? {
             Ok(inbound) => {
-                self.admit(live.snapshot.root(), (request, inbound.user), job.envelope(), now)?.map(|()| inbound)
+                self.admit(live.snapshot.root(), (request, inbound.user), job.envelope(), now).map(|()| inbound)
             }
             refused => refused,
         })

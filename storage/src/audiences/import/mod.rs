@@ -24,7 +24,7 @@ use profiles::TagReader;
 use sorter::{Sorter, TagRecord};
 use tables::{Row, Sink};
 
-pub use sheet::{Sheet, read_sheets};
+pub use sheet::{Sheet, SheetRow, read_sheets};
 pub use tables::Input;
 
 const MAX_ROWS: u64 = 2_000_000_000;

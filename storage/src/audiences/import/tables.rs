@@ -25,6 +25,8 @@ pub(super) struct Row {
     pub line: u64,
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// The cells that a workbook has as numbers.
+    pub numbers: Vec<usize>,
 }
 
 impl Row {
@@ -53,6 +55,7 @@ impl Row {
         self.line = line;
         self.bytes.clear();
         self.ends.clear();
+        self.numbers.clear();
     }
 
     fn push(&mut self, cell: &[u8]) {
@@ -67,6 +70,10 @@ pub(super) trait Sink {
     fn begin(&mut self, name: Option<String>);
     fn row(&mut self, row: &Row) -> Result<()>;
     fn end(&mut self) -> Result<()>;
+
+    fn cell_text<'c>(&self, value: &'c DataRef<'_>) -> std::borrow::Cow<'c, str> {
+        cell_text(value)
+    }
 }
 
 fn unreadable(error: impl std::fmt::Display) -> StorageError {
@@ -165,14 +172,16 @@ fn read_workbook(file: impl Read + Seek, sink: &mut impl Sink) -> Result<()> {
             }
             let Some(cell) = cell else { break };
             (row.ends.len()..column.min(MAX_CELLS)).for_each(|_| row.push(&[]));
-            row.push(cell_text(cell.get_value()).as_bytes());
+            row.numbers
+                .extend(matches!(cell.get_value(), DataRef::Float(_) | DataRef::Int(_)).then_some(row.ends.len()));
+            row.push(sink.cell_text(cell.get_value()).as_bytes());
         }
         sink.end()?;
     }
     Ok(())
 }
 
-fn cell_text<'c>(value: &'c DataRef<'_>) -> std::borrow::Cow<'c, str> {
+pub(super) fn cell_text<'c>(value: &'c DataRef<'_>) -> std::borrow::Cow<'c, str> {
     match *value {
         DataRef::SharedString(text) => text.into(),
         DataRef::String(ref text) | DataRef::DateTimeIso(ref text) => text.into(),

@@ -18,7 +18,7 @@ use subtle::ConstantTimeEq;
 
 use super::{Answer, Named, Params, Refusal, Shared, parsed};
 use crate::control::api::{Page, PageQuery, Role, Scope, TokenQuery};
-use crate::control::{Conflict, Control, now};
+use crate::control::{Conflict, Control, changes, now};
 
 /// Whoever has `admin.token`, and the author of a catalog that `serve` imports.
 const RESERVED_NAMES: [&str; 2] = ["admin", "start-up"];
@@ -212,9 +212,14 @@ pub(super) async fn issue(
     Ok(Json(json!({ "token": token })))
 }
 
-pub(super) async fn revoke(State(control): Shared, Named(name): Named<String>) -> Answer<Vec<Value>> {
+pub(super) async fn revoke(
+    State(control): Shared,
+    Extension(caller): Extension<Caller>,
+    Named(name): Named<String>,
+) -> Answer<Vec<Value>> {
     if !control.registry.remove::<Token>(&name)? {
         return Err(Refusal::not_found(format!("token `{name}`")));
     }
+    changes::reject_all_of(&control, &name, &caller.name).await?;
     tokens(State(control)).await
 }

@@ -92,7 +92,11 @@ fn is_known(control: &Control, blocked: &Blocked) -> bool {
         Blocked::Campaign(id) => campaign(id).is_some(),
         Blocked::Creative(name) => name.split_once('/').is_some_and(|(owner, id)| {
             objects.get("dsps", Some(owner)).is_some()
-                || campaign(owner).is_some_and(|it| mentions(&it["creatives"].to_string(), id))
+                || campaign(owner).is_some_and(|it| {
+                    let creatives =
+                        it["creatives"].as_array().map_or(std::slice::from_ref(&it["creatives"]), Vec::as_slice);
+                    creatives.iter().any(|creative| super::objects::text(&creative["id"]) == id)
+                })
         }),
         Blocked::Domain(_) => true,
         Blocked::Advertiser(name) => {

@@ -10,7 +10,7 @@ use adshard_engine::preview::Preview;
 use adshard_net::ads;
 use adshard_shards::Live;
 use adshard_storage::{CatalogSource, text};
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::Json;
 use axum::extract::State;
 use bytes::Bytes;
@@ -18,8 +18,8 @@ use tokio::task::spawn_blocking;
 
 use super::changes::Proposer;
 use super::{Params, Refusal};
+use crate::control::Control;
 use crate::control::api::{CampaignQuery, PublishQuery, Published};
-use crate::control::{Conflict, Control};
 
 pub(super) async fn publish(
     proposer: Proposer,
@@ -38,14 +38,7 @@ pub(super) async fn publish(
     let Some(given) = received.value else {
         return Ok(Published { faults: received.faults, ..Published::default() });
     };
-    let is_base = move |live| {
-        ensure!(
-            base.is_none_or(|base| base == live),
-            Conflict(format!("version {live} is live by now; export that, and edit it"))
-        );
-        Ok(())
-    };
-    proposer.replace(given, is_base).await
+    proposer.replace(given, base).await
 }
 
 pub(super) async fn explain(

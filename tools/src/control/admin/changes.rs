@@ -17,7 +17,7 @@ use super::{Answer, Named, Params, Refusal, Shared, parsed};
 use crate::control::api::{CanaryPlan, Change, ChangeQuery, Page, PageQuery, Policy, PolicyQuery, Published};
 use crate::control::catalogs::{Given, edits_between};
 use crate::control::changes::{self, Proposal, Whole};
-use crate::control::{Control, now};
+use crate::control::{Conflict, Control, now};
 use crate::input;
 
 const MAX_NOTE_BYTES: usize = 2000;
@@ -74,17 +74,19 @@ impl Proposer {
         .await
     }
 
-    /// `check` is given the live version's number.
+    /// With `expected`, only in place of that version.
     pub(super) async fn replace(
         self,
         Given { source, objects, digest }: Given,
-        check: impl FnOnce(u32) -> anyhow::Result<()> + Send + 'static,
+        expected: Option<u32>,
     ) -> Result<Published, Refusal> {
         changes::propose(&self.control, move |live, base| {
-            check(base)?;
+            if expected.is_some_and(|expected| expected != base) {
+                return Err(Conflict(format!("version {base} is live by now; look at that first")).into());
+            }
             Ok(Proposal {
                 edits: edits_between(live, &objects),
-                whole: Some(Whole { source, digest, base, objects: Some(objects) }),
+                whole: Some(Whole { source, digest, base, is_exact: expected.is_some(), objects: Some(objects) }),
                 ..self.proposal
             })
         })
@@ -113,7 +115,10 @@ pub(super) async fn show(State(control): Shared, Named(id): Named<u64>) -> Answe
     let (mut shown, store) = (json!(change), control.catalogs.store());
     shown["edits"] = json!(match change.version.map(|number| store.version(number)).transpose()?.flatten() {
         Some(version) => store.edits(&version)?,
-        None => control.registry.get::<Proposal>(&numbered(id))?.map(|proposal| proposal.edits).unwrap_or_default(),
+        None => match control.registry.get::<Proposal>(&numbered(id))? {
+            Some(proposal) => proposal.edits,
+            None => control.registry.get(&numbered(id))?.map(|changes::Unmade(edits)| edits).unwrap_or_default(),
+        },
     });
     Ok(Json(shown))
 }

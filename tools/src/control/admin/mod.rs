@@ -39,7 +39,7 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::api::{Failure, Page, PageQuery};
-use super::{Conflict, Control, Mistake};
+use super::{Conflict, Control, Missing, Mistake};
 use access::Caller;
 
 type Shared = State<Arc<Control>>;
@@ -91,7 +91,7 @@ impl Refusal {
     }
 
     fn not_found(what: impl std::fmt::Display) -> Refusal {
-        Refusal(StatusCode::NOT_FOUND, format!("there is no {what}"))
+        Missing(what.to_string()).into()
     }
 }
 
@@ -107,6 +107,7 @@ impl<E: Into<anyhow::Error>> From<E> for Refusal {
             Some(FleetError::Unchanged(Unchanged::NoRoom(NoRoom::ForUser))) => StatusCode::BAD_REQUEST,
             Some(FleetError::Unchanged(_)) => StatusCode::SERVICE_UNAVAILABLE,
             _ if error.is::<Conflict>() => StatusCode::CONFLICT,
+            _ if error.is::<Missing>() => StatusCode::NOT_FOUND,
             _ if is_callers => StatusCode::BAD_REQUEST,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -31,7 +31,7 @@ fn etag(value: &Value) -> String {
 }
 
 /// A name may be written as a number.
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
 }
 
@@ -119,9 +119,10 @@ pub(super) async fn write(
     Named(Place { kind, id }): Named<Place>,
     method: Method,
     headers: HeaderMap,
-    body: String,
+    body: bytes::Bytes,
 ) -> Result<Published, Refusal> {
-    let mut given = (method != Method::DELETE).then(|| read(&body)).transpose()?;
+    let mut given =
+        (method != Method::DELETE).then(|| read(str::from_utf8(&body).map_err(Refusal::bad_request)?)).transpose()?;
     if let (Some(Value::Object(object)), Some(id)) = (&mut given, &id)
         && !object.contains_key("id")
     {

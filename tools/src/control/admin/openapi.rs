@@ -51,6 +51,15 @@ fn operation(Route { method, path, guard, summary, body, .. }: &Route) -> Value 
     if guard.query.get_arguments().any(|argument| argument.get_id() == "canary") {
         operation["responses"]["202"] =
             json!({ "description": "It waits for approval or its time, or runs as a canary: see `change`" });
+        let conflicts = [
+            ("409", "What it edits has changed, or a canary is running"),
+            ("412", "`If-Match` is out of date"),
+            ("428", "It exists, and needs `If-Match`"),
+        ];
+        for (status, description) in conflicts.into_iter().take(if is_conditional { 3 } else { 1 }) {
+            operation["responses"][status] =
+                json!({ "$ref": "#/components/responses/failure", "description": description });
+        }
         operation["responses"]["422"] = json!({ "description": "The catalog would have errors: see `faults`" });
     }
     if let Some(example) = body {

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use super::access::check_name;
 use super::{Answer, Named, Params, Refusal, Shared, parsed};
 use crate::control::api::SecretQuery;
-use crate::control::changes::compile_whole;
+use crate::control::changes::{self, compile_whole};
 use crate::control::vault::Secret;
 use crate::control::{Conflict, Control, now};
 
@@ -62,6 +62,9 @@ pub(super) async fn set(
                 return Err(Refusal::bad_request(cause.context("the old value stays")));
             }
         }
+    }
+    if old.is_some() {
+        changes::end_canary(&control, &format!("the secret `{name}` was changed")).await?;
     }
     list(State(control.clone())).await
 }

@@ -77,5 +77,6 @@ pub(super) async fn roll_back(mut proposer: Proposer, Named(number): Named<u32>)
     });
     let note = &mut proposer.proposal.note;
     *note = format!("back to version {number}{}{note}", if note.is_empty() { "" } else { ": " });
-    proposer.replace(given.await??, |_| Ok(())).await
+    let (given, live) = (given.await??, proposer.control.live.borrow().version);
+    proposer.replace(given, Some(live)).await
 }

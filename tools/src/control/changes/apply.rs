@@ -62,9 +62,9 @@ impl Turn {
                     || Objects::read(&whole.source.text, whole.source.format()).ok().context("it was read before");
                 return Ok((whole.objects.clone().map_or_else(read, Ok)?, Some(&whole.source)));
             }
-            Some(_) => ensure!(
-                proposal.edits.len() <= MAX_LISTED_EDITS,
-                Conflict("the catalog has changed since; publish it again".into())
+            Some(whole) => ensure!(
+                !whole.is_exact && proposal.edits.len() <= MAX_LISTED_EDITS,
+                Conflict("the catalog has changed since; look at what has, and try again".into())
             ),
             None => {}
         }
@@ -133,17 +133,19 @@ impl Turn {
             let remedy = "wait for it, or end it with `adshard change promote` or `reject`";
             return Err(Conflict(format!("change {} is running as a canary; {remedy}", canary.change)).into());
         }
+        let trial =
+            proposal.canary.map(|plan| canary::shards(&control, plan).map(|shards| (plan, shards))).transpose()?;
         let (made, mut turn, proposal) = spawn_blocking(move || (self.make(&proposal), self, proposal)).await?;
         let (objects, Checked { value, faults }) = made?;
         let version = value.as_ref().map(|(Made::Whole(Staged { live, .. }) | Made::Overlaid(live, _))| live.version);
         let mut published = Published { version, faults, ..Published::default() };
-        match (value, proposal.canary) {
+        match (value, trial) {
             (None, _) => return Ok(published),
-            (Some(Made::Whole(staged)), Some(plan)) => {
+            (Some(Made::Whole(staged)), Some(trial)) => {
                 let new = || control.registry.append(|id| proposal.change(id, ChangeState::Canary, 0));
                 let change = Change { state: ChangeState::Canary, version, ..change.map_or_else(new, Ok)? };
                 store(&control, &change)?;
-                canary::begin(&control, change.id, (staged, objects), plan).await?;
+                canary::begin(&control, change.id, (staged, objects), trial).await?;
                 return Ok(Published { change: Some(change), ..published });
             }
             (Some(Made::Whole(staged)), None) => published.audiences = turn.go_live(staged, objects).await?,

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Turn, find, store};
 use crate::control::api::{CanaryPlan, Change, ChangeState};
 use crate::control::catalogs::Staged;
+use crate::control::vault::Vault;
 use crate::control::{Conflict, Control, Mistake};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -26,6 +27,7 @@ pub(in crate::control) struct Canary {
     pub shards: Vec<ShardId>,
     pub staged: Staged,
     objects: Objects,
+    vault: Vault,
 }
 
 /// Sums over some shards.
@@ -76,18 +78,30 @@ fn judge(canary: Side, others: Side, tolerance: f64) -> Result<bool, String> {
     Ok(true)
 }
 
+pub(super) fn shards(control: &Control, plan: CanaryPlan) -> Result<Vec<ShardId>> {
+    let table = control.fleet.table();
+    let working = Vec::from_iter(control.fleet.ids().filter(|&shard| table.owned_by(shard).next().is_some()));
+    ensure!(
+        plan.shards < working.len(),
+        Mistake::new("a canary needs other shards to be compared with, and drained ones do not count")
+    );
+    Ok(working[working.len() - plan.shards..].into())
+}
+
 /// Call this with the turn.
 pub(super) async fn begin(
     control: &Arc<Control>,
     change: u64,
     (staged, objects): (Staged, Objects),
-    plan: CanaryPlan,
+    (plan, shards): (CanaryPlan, Vec<ShardId>),
 ) -> Result<()> {
-    let table = control.fleet.table();
-    let working = Vec::from_iter(control.fleet.ids().filter(|&shard| table.owned_by(shard).next().is_some()));
-    let shards = Vec::from_iter(working.iter().rev().copied().take(plan.shards.min(working.len() - 1)));
-    ensure!(!shards.is_empty(), Mistake::new("a canary needs two shards that are not drained"));
-    control.canary.send_replace(Some(Canary { change, shards: shards.clone(), staged, objects }));
+    control.canary.send_replace(Some(Canary {
+        change,
+        shards: shards.clone(),
+        staged,
+        objects,
+        vault: Vault::read(&control.registry)?,
+    }));
     control.switch(|_, _| ()).await?;
     tracing::info!(
         change,
@@ -121,7 +135,7 @@ pub(super) fn end(
     Box::pin(async move {
         let (turn, mut change, mut taken) = (Turn::take(control).await?, find(control, id)?, None);
         control.canary.send_modify(|canary| taken = canary.take_if(|canary| canary.change == id));
-        let Canary { staged, objects, .. } =
+        let Canary { staged, objects, vault, .. } =
             taken.context(Conflict(format!("change {id} is not running as a canary")))?;
         let accept = || control.catalogs.store().accept_trial(staged.live.version).map_err(|error| error.to_string());
         change.cause = verdict.and_then(|()| accept()).err();
@@ -130,7 +144,13 @@ pub(super) fn end(
             None => drop(turn.go_live(staged, objects).await?),
             Some(_) => control.switch(|_, _| ()).await?,
         }
-        store(control, &change).map(|()| change)
+        store(control, &change)?;
+        // An overlap may have ended meanwhile.
+        while change.cause.is_none()
+            && vault != Vault::read(&control.registry)?
+            && !super::compile_whole(control).await?
+        {}
+        Ok(change)
     })
 }
 

@@ -20,7 +20,7 @@ pub(super) use whole::{compile_whole, keep_whole};
 
 use super::api::{CanaryPlan, Change, ChangeState, Policy, Published, Risk};
 use super::monitor::webhooks;
-use super::{Conflict, Control, Mistake, now};
+use super::{Conflict, Control, Missing, now};
 
 /// What a trafficker may edit, and what is of low risk.
 pub(super) const DAILY_KINDS: [&str; 3] = ["campaigns", "advertisers", "categories"];
@@ -44,6 +44,8 @@ pub(super) struct Whole {
     pub digest: u64,
     /// The version that its edits are against. If another is live by then, only they are made.
     pub base: u32,
+    /// Then it fails instead.
+    pub is_exact: bool,
     #[serde(skip)]
     pub objects: Option<Objects>,
 }
@@ -51,6 +53,14 @@ pub(super) struct Whole {
 /// It is kept under its change's number while that waits.
 impl Record for Proposal {
     const KIND: &str = "proposal";
+}
+
+/// The edits of a change that made no version.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Unmade(pub Vec<Edit>);
+
+impl Record for Unmade {
+    const KIND: &str = "unmade";
 }
 
 impl Record for Change {
@@ -98,10 +108,7 @@ pub(super) async fn propose<E: From<anyhow::Error> + Send + 'static>(
 }
 
 async fn submit(control: &Arc<Control>, turn: Turn, proposal: Proposal) -> Result<Published> {
-    ensure!(
-        proposal.canary.is_none_or(|plan| plan.shards < control.fleet.ids().count()),
-        Mistake::new("a canary needs other shards to be compared with; give it fewer")
-    );
+    proposal.canary.map(|plan| canary::shards(control, plan)).transpose()?;
     let policy = control.registry.get::<Policy>("")?.unwrap_or_default();
     let needed = if risk(&proposal.edits) == Risk::Low { policy.low } else { policy.high };
     if needed == 0 && proposal.at.is_none_or(|at| at <= now()) {
@@ -125,7 +132,7 @@ async fn submit(control: &Arc<Control>, turn: Turn, proposal: Proposal) -> Resul
 }
 
 fn find(control: &Control, id: u64) -> Result<Change> {
-    control.registry.get(&numbered(id))?.context(Mistake::new(format!("there is no change {id}")))
+    control.registry.get(&numbered(id))?.context(Missing(format!("change {id}")))
 }
 
 fn expect_open(change: &Change) -> Result<()> {
@@ -136,6 +143,11 @@ fn expect_open(change: &Change) -> Result<()> {
 fn store(control: &Control, change: &Change) -> Result<()> {
     control.registry.put(&numbered(change.id), change)?;
     if !change.state.is_open() {
+        if let Some(proposal) =
+            control.registry.get::<Proposal>(&numbered(change.id))?.filter(|_| change.version.is_none())
+        {
+            control.registry.put(&numbered(change.id), &Unmade(proposal.edits))?;
+        }
         control.registry.remove::<Proposal>(&numbered(change.id))?;
     }
     if matches!(change.state, ChangeState::Failed | ChangeState::RolledBack) {
@@ -173,6 +185,25 @@ pub(super) async fn reject(control: &Arc<Control>, id: u64, by: &str) -> Result<
     expect_open(&change)?;
     let change = Change { state: ChangeState::Rejected, cause: Some(format!("by `{by}`")), ..change };
     store(control, &change).map(|()| change)
+}
+
+/// For an author who has lost their token.
+pub(super) async fn reject_all_of(control: &Arc<Control>, author: &str, by: &str) -> Result<()> {
+    for key in control.registry.keys::<Proposal>()? {
+        if let Some(change) = control.registry.get::<Change>(&key)?.filter(|change| change.author == author) {
+            reject(control, change.id, by).await?;
+        }
+    }
+    Ok(())
+}
+
+/// If one is running, also one that was being compiled.
+pub(super) async fn end_canary(control: &Arc<Control>, cause: &str) -> Result<()> {
+    let running = (control.turn.lock().await, control.canary.borrow().as_ref().map(|canary| canary.change)).1;
+    match running {
+        Some(id) => canary::end(control, id, Err(cause.into())).await.map(drop),
+        None => Ok(()),
+    }
 }
 
 pub(super) async fn promote(control: &Arc<Control>, id: u64) -> Result<Change> {

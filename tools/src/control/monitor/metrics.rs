@@ -181,6 +181,14 @@ pub(in crate::control) async fn text(control: &Control) -> Result<String> {
         .filter(|it| it.state == ChangeState::Waiting)
         .count();
     all.add("changes_waiting", "Changes that wait for approval.", &[], waiting as f64);
+    all.add(
+        "starts_after_failure",
+        "Failures of shards in a row that led to this start.",
+        &[],
+        crate::control::restart::failures().into(),
+    );
+    let is_bad = control.is_certificate_bad.load(std::sync::atomic::Ordering::Relaxed);
+    all.add("certificate_unusable", "Whether the certificate's files cannot be used.", &[], is_bad.into());
     let space = rustix::fs::statvfs(control.folder.path())?;
     all.add("disk_free_bytes", "Room on the data folder's disk.", &[], (space.f_bavail * space.f_frsize) as f64);
 

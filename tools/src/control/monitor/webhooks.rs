@@ -81,7 +81,7 @@ pub(in crate::control) fn look(control: &Control) -> Result<()> {
             Pace::Complete if now < campaign.schedule.end.get() => ("budget_spent", gauge.limit.meter().is_daily()),
             _ => return None,
         };
-        let about = format!("{id}/{}", if is_daily { today.to_string() } else { gauge.limit.to_string() });
+        let about = format!("{id}/{}{}", gauge.limit, if is_daily { format!("/{today}") } else { String::new() });
         Some((
             event,
             about,
