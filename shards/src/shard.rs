@@ -68,6 +68,7 @@ pub(crate) struct Shard {
     pub server: Server,
     proxies: Proxies,
     max_queue_delay: Duration,
+    lap: runtime::Lap,
     reads_headers: Cell<bool>,
     opener: RefCell<Opener>,
     pub capture: RefCell<Option<Capture>>,
@@ -95,7 +96,8 @@ impl Shard {
         let (committer, state) = (Committer::new(link)?, Rc::new(RefCell::new(state)));
         let shard = Rc::new(Shard {
             placement,
-            exchange: Exchange::open(state.clone(), services),
+            exchange: Exchange::open(state.clone(), services)?,
+            lap: runtime::Lap::new()?,
             state,
             post,
             committer,
@@ -143,12 +145,12 @@ impl Shard {
         let _ = done.send(runtime::within(STOP_PATIENCE, self.close_journal(epoch)).await == Some(true));
     }
 
-    /// A timer waits in the queue as a request does. Only the shard's own work counts, since refusing cures nothing else.
+    /// It waits in the queue as a request does. Only the shard's own work counts, since refusing cures nothing else.
     async fn probe_queue(&self) {
         let mut nap = IDLE_PROBE_EVERY;
         loop {
             let (began, cpu_before) = (Instant::now(), runtime::thread_cpu_time());
-            runtime::sleep(nap).await;
+            self.lap.after(nap).await;
             let (elapsed, worked) = (began.elapsed(), runtime::thread_cpu_time() - cpu_before);
             let delay = elapsed.saturating_sub(nap).min(worked);
             self.state.borrow_mut().shedder.observe(

@@ -9,7 +9,7 @@ use std::{fmt, io};
 use monoio::time::TimeDriver;
 use monoio::{IoUringDriver, LegacyDriver, RuntimeBuilder};
 
-pub use signal::{Alarm, Bell, Listening};
+pub use signal::{Alarm, Bell, Lap, Listening};
 pub(crate) use socket::{Acceptor, Socket, has_too_many_sockets, limit_sockets};
 
 const RING_ENTRIES: u32 = 4096;

@@ -84,3 +84,20 @@ impl Alarm {
         Ok(())
     }
 }
+
+/// Waits behind all that the loop has to do. A timer alone would not: the kernel hands a ring its completions a few at a
+/// time, and timers fire in between.
+pub struct Lap(Bell, Listening);
+
+impl Lap {
+    pub fn new() -> io::Result<Lap> {
+        let bell = Bell::new()?;
+        bell.listen().map(|listening| Lap(bell, listening))
+    }
+
+    /// It joins the queue when `time` has passed.
+    pub async fn after(&self, time: Duration) {
+        // A bell that had rung before it was listened for would be heard at once.
+        futures_util::future::join(self.1.wait(), async { (super::sleep(time).await, self.0.ring()) }).await;
+    }
+}

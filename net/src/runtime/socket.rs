@@ -37,6 +37,12 @@ impl Acceptor {
         })
     }
 
+    /// How many `accept`s should wait together. On a ring each takes one connection in a turn of the loop, however long
+    /// that is. Under epoll one takes all, and only one may wait.
+    pub(crate) fn at_once() -> usize {
+        if monoio::utils::is_legacy() { 1 } else { 128 }
+    }
+
     /// Never drop this future: monoio would leak the connection. Use [`Acceptor::stop`].
     pub(crate) async fn accept(&self) -> io::Result<Socket> {
         Ok(Socket(self.listener.cancelable_accept(self.handle.clone()).await?.0, Counted::new()))

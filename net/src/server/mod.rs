@@ -105,7 +105,14 @@ impl Server {
     pub fn listen(&self, listener: TcpListener, tls: Option<Tls>, handler: Rc<impl Handler>) -> io::Result<()> {
         let acceptor = Rc::new(Acceptor::new(listener)?);
         self.acceptors.borrow_mut().push(acceptor.clone());
-        drop(runtime::spawn(accept(acceptor, tls, self.connections.clone(), handler)));
+        for nth in 0..Acceptor::at_once() {
+            drop(runtime::spawn(accept(
+                (acceptor.clone(), nth),
+                tls.clone(),
+                self.connections.clone(),
+                handler.clone(),
+            )));
+        }
         Ok(())
     }
 
@@ -141,7 +148,12 @@ async fn wait_until(patience: Duration, is_done: impl Fn() -> bool) {
     }
 }
 
-async fn accept(acceptor: Rc<Acceptor>, tls: Option<Tls>, connections: Rc<Connections>, handler: Rc<impl Handler>) {
+async fn accept(
+    (acceptor, nth): (Rc<Acceptor>, usize),
+    tls: Option<Tls>,
+    connections: Rc<Connections>,
+    handler: Rc<impl Handler>,
+) {
     let mut is_failing = false;
     while !connections.is_draining() {
         match acceptor.accept().await {
@@ -157,7 +169,7 @@ async fn accept(acceptor: Rc<Acceptor>, tls: Option<Tls>, connections: Rc<Connec
             }
             Err(_) if connections.is_draining() => {}
             Err(error) => {
-                if !std::mem::replace(&mut is_failing, true) {
+                if !std::mem::replace(&mut is_failing, true) && nth == 0 {
                     tracing::warn!("cannot accept connections: {error}");
                 }
                 runtime::sleep(ACCEPT_BACK_OFF).await;

@@ -60,7 +60,10 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     /// It must be called on the shard's loop.
-    pub(crate) fn open(state: Rc<RefCell<State>>, Services { resolver, directory }: Services) -> Rc<Exchange> {
+    pub(crate) fn open(
+        state: Rc<RefCell<State>>,
+        Services { resolver, directory }: Services,
+    ) -> std::io::Result<Rc<Exchange>> {
         let fetcher = Rc::new(Fetcher::new(resolver));
         let courier = Courier::new(state.clone(), fetcher.clone());
         let exchange = Rc::new(Exchange {
@@ -70,7 +73,7 @@ impl Exchange {
             fetcher,
             directory,
             courier,
-            pacer: Rc::default(),
+            pacer: pacer::Pacer::new()?,
             watched: RefCell::default(),
         });
         let tended = exchange.clone();
@@ -80,7 +83,7 @@ impl Exchange {
                 tended.tend();
             }
         }));
-        exchange
+        Ok(exchange)
     }
 
     /// A DSP keeps its connections and its breaker if its endpoint is the same.

@@ -5,18 +5,22 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use adshard_net::runtime;
+use adshard_net::runtime::{self, Lap};
 use tokio::sync::oneshot;
 
-const CALLS_IN_A_TURN: usize = 384;
-/// A timer fires only after the loop has looked at its sockets.
-const TURN: Duration = Duration::from_micros(1);
+/// The calls of a turn are so many that it takes about this long.
+const TURN: Duration = Duration::from_millis(4);
+const LEAST_CALLS: usize = 16;
+const MOST_CALLS: usize = 1024;
+const NEXT_TURN: Duration = Duration::from_micros(1);
 
-#[derive(Default)]
 pub(crate) struct Pacer {
+    lap: Lap,
+    allowed: Cell<usize>,
     /// Auctions and their calls, in this turn.
     begun: Cell<[usize; 2]>,
     waiting: RefCell<VecDeque<(Instant, oneshot::Sender<()>)>>,
@@ -24,13 +28,18 @@ pub(crate) struct Pacer {
 }
 
 impl Pacer {
+    pub(super) fn new() -> io::Result<Rc<Pacer>> {
+        let (begun, waiting, is_ticking) = Default::default();
+        Ok(Rc::new(Pacer { lap: Lap::new()?, allowed: Cell::new(128), begun, waiting, is_ticking }))
+    }
+
     /// How long the first in the queue has waited.
     pub(crate) fn delay(&self) -> Duration {
         self.waiting.borrow().front().map_or(Duration::ZERO, |(since, _)| since.elapsed())
     }
 
     pub(super) async fn wait(&self) {
-        if self.begun.get()[1] >= CALLS_IN_A_TURN || !self.waiting.borrow().is_empty() {
+        if self.begun.get()[1] >= self.allowed.get() || !self.waiting.borrow().is_empty() {
             let (go, turn) = oneshot::channel();
             self.waiting.borrow_mut().push_back((Instant::now(), go));
             let _is_stopping = turn.await;
@@ -40,16 +49,22 @@ impl Pacer {
     pub(super) fn count(self: &Rc<Self>, calls: usize) {
         self.begun.update(|[auctions, before]| [auctions + 1, before + calls]);
         // Early, so that light traffic never waits for the timer.
-        if self.begun.get()[1] >= CALLS_IN_A_TURN / 4 && !self.is_ticking.replace(true) {
+        if self.begun.get()[1] >= self.allowed.get() / 4 && !self.is_ticking.replace(true) {
             drop(runtime::spawn(self.clone().tick()));
         }
     }
 
     async fn tick(self: Rc<Self>) {
         while self.is_ticking.get() {
-            runtime::sleep(TURN).await;
+            let began = Instant::now();
+            self.lap.after(NEXT_TURN).await;
             let ([auctions, calls], waiting) = (self.begun.take(), &mut *self.waiting.borrow_mut());
-            let released = (CALLS_IN_A_TURN * auctions / calls.max(1)).clamp(1, CALLS_IN_A_TURN).min(waiting.len());
+            if !waiting.is_empty() {
+                let factor = TURN.div_duration_f32(began.elapsed()).sqrt().clamp(0.5, 1.25);
+                self.allowed.update(|allowed| ((allowed as f32 * factor) as usize).clamp(LEAST_CALLS, MOST_CALLS));
+            }
+            let released =
+                (self.allowed.get() * auctions).div_ceil(calls.max(1)).clamp(1, MOST_CALLS).min(waiting.len());
             waiting.drain(..released).for_each(|(_, go)| _ = go.send(()));
             self.is_ticking.set(released > 0);
         }
