@@ -136,7 +136,15 @@ impl Server {
     }
 
     pub(crate) fn shards(&self) -> Result<Vec<ShardStats>> {
-        Ok(serde_json::from_value(self.ask(&["shard", "list"])?)?)
+        let mut all: Vec<Value> = serde_json::from_value(self.ask(&["shard", "list"])?)?;
+        // The baseline's build may lack some.
+        let (mut known, others) =
+            (serde_json::json!(Counters::default()), ["node", "cpu_seconds", "queue_delay_seconds", "shed_share"]);
+        others.into_iter().for_each(|key| known[key] = 0.into());
+        for (key, zero) in known.as_object().into_iter().flatten() {
+            all.iter_mut().filter(|shard| shard[key].is_null()).for_each(|shard| shard[key] = zero.clone());
+        }
+        Ok(serde_json::from_value(all.into())?)
     }
 
     pub(crate) fn shard_ports(&self) -> Result<Vec<SocketAddr>> {

@@ -91,7 +91,7 @@ fn overload_of(settings: Settings, (with, cpus, keys): (&str, Cpus, &Value), res
         note,
     ));
     results.add(figure(
-        "The heap meanwhile, last against first third",
+        "The heap at its end, against that after a third",
         (late / early, "×"),
         Target::AtMost(1.1),
         format!("{:.0} MB", late / 1e6),

@@ -100,7 +100,7 @@ impl Sender<'_> {
                 self.tally.borrow_mut().count_error("not sent by the end of the run".into());
                 continue;
             }
-            let reply = self.call(&mut client, Uri::from_static(ads::PATH), Some(body), StatusCode::OK).await;
+            let reply = self.call(&mut client, Uri::from_static(ads::PATH), Some(body), &[StatusCode::OK]).await;
             // From when it was due, so that time spent waiting for a free connection is not hidden.
             self.tally.borrow_mut().count_request(due.elapsed());
             if let Some(reply) = reply {
@@ -149,16 +149,21 @@ impl Sender<'_> {
         for ad in ads() {
             // One draw for both, so that the clicked ads are among those shown.
             let draw: f64 = rand::random();
-            if draw < self.run.plan.impressions && self.fire(client, &ad.impression_url, StatusCode::NO_CONTENT).await {
+            if draw < self.run.plan.impressions
+                && self.fire(client, &ad.impression_url, &[StatusCode::NO_CONTENT]).await
+            {
                 self.tally.borrow_mut().impressions += 1;
             }
-            if draw < self.run.plan.clicks && self.fire(client, &ad.click_url, StatusCode::FOUND).await {
+            // A bid may have no landing page but in its markup.
+            if draw < self.run.plan.clicks
+                && self.fire(client, &ad.click_url, &[StatusCode::FOUND, StatusCode::NO_CONTENT]).await
+            {
                 self.tally.borrow_mut().clicks += 1;
             }
         }
     }
 
-    async fn fire(&self, client: &mut Client, url: &str, expected: StatusCode) -> bool {
+    async fn fire(&self, client: &mut Client, url: &str, expected: &[StatusCode]) -> bool {
         let Some(path) = event_url::without_base(url).and_then(|path| path.parse().ok()) else {
             self.tally.borrow_mut().count_error("an event URL is not adshard's".into());
             return false;
@@ -166,9 +171,15 @@ impl Sender<'_> {
         self.call(client, path, None, expected).await.is_some()
     }
 
-    async fn call(&self, client: &mut Client, path: Uri, body: Option<&[u8]>, expected: StatusCode) -> Option<Vec<u8>> {
+    async fn call(
+        &self,
+        client: &mut Client,
+        path: Uri,
+        body: Option<&[u8]>,
+        expected: &[StatusCode],
+    ) -> Option<Vec<u8>> {
         let error = match runtime::within(self.run.plan.timeout, client.send(&path, body)).await {
-            Some(Ok(reply)) if reply.status == expected => return Some(reply.body),
+            Some(Ok(reply)) if expected.contains(&reply.status) => return Some(reply.body),
             Some(Ok(reply)) => format!("HTTP {}", reply.status),
             Some(Err(error)) => {
                 runtime::sleep(BACK_OFF).await;

@@ -71,3 +71,11 @@ fn a_bad_line_is_named_before_anything_is_sent() {
     server.folder.fails("replay bad.jsonl --data data", 1, "bad.jsonl:3: `slots` is missing");
     assert_eq!(server.total("requests"), 0);
 }
+
+#[test]
+fn a_click_on_a_bid_with_no_landing_page_is_no_error() {
+    let crate::bidder::Market { server, .. } =
+        &crate::bidder::Market::open(&[("alpha", "")], &[], "", serde_json::json!({"alpha": [{"price": 5}]}));
+    server.folder.write("one.jsonl", crate::harness::ad_request("u1"));
+    assert_eq!(server.json("replay one.jsonl --impressions 1 --clicks 1")["clicks"], 1);
+}
