@@ -104,6 +104,7 @@ impl Habits {
     /// `is_number` is that a workbook has it as one.
     pub(super) fn read(&self, cell: Cell, text: &str, is_number: bool) -> Result<Value> {
         ensure!(!ERRORS.contains(&text), "`{text}` is an error of a formula; mend that");
+        let is_number = is_number || text.contains("E+") && text.parse::<f64>().is_ok();
         Ok(match cell {
             Cell::Text => text.into(),
             Cell::List => text.split([',', ';', '|', '\n']).map(str::trim).filter(|item| !item.is_empty()).collect(),
@@ -113,6 +114,7 @@ impl Habits {
             }
             Cell::Money => number(text, self.decimal)?.into(),
             Cell::Count => {
+                let text = &if is_number { text.parse::<f64>()?.to_string() } else { text.into() };
                 let count = number(text, Some(if is_number || text.contains(',') { '.' } else { ',' }))?;
                 let (whole, fraction) = count.split_once('.').unwrap_or((&count, ""));
                 let whole = whole.parse::<u64>().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'));
@@ -158,7 +160,7 @@ mod tests {
             Habits { decimal: Some(','), ..Habits::default() }.read(Cell::Money, "2.125", true).unwrap(),
             "2.125"
         );
-        for text in ["20,000", "20.000", "20 000", "20000.0", "20,000.00", "20.000,00"] {
+        for text in ["20,000", "20.000", "20 000", "20000.0", "2.00E+04", "20,000.00", "20.000,00"] {
             assert_eq!(read(Cell::Count, &[text]), Some(20_000.into()), "{text}");
         }
         assert_eq!(read(Cell::Count, &["2.5"]), None);
