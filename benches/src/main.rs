@@ -82,6 +82,7 @@ enum Row {
     Edits,
     Door,
     Soak,
+    Console,
 }
 
 /// Parts of a benchmark that need a process of their own.
@@ -139,6 +140,7 @@ fn main() -> Result<()> {
             Row::Edits => rows::operating::edits,
             Row::Door => rows::operating::door,
             Row::Soak => rows::operating::soak,
+            Row::Console => rows::console::run,
             Row::Floor => rows::serving::floor,
         };
         run(settings, &mut results)?;

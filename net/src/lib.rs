@@ -2,6 +2,7 @@
 
 pub mod adapter;
 pub mod ads;
+pub mod assets;
 pub mod beacons;
 pub mod browser;
 pub mod cache;

@@ -12,8 +12,8 @@ pub mod state;
 mod stats;
 mod timing;
 
-pub use exchange::{Comparisons, DebugTrace};
+pub use exchange::{Comparisons, DebugTrace, Echo, Sounding};
 pub use fleet::{Ending, Fleet, FleetError, Options, Past, Seat, allowed_cpus};
 pub use state::{Live, Solicited};
-pub use stats::{Counters, DspHealth, ShardMetrics, ShardStats};
+pub use stats::{Counters, DspHealth, Pulse, ShardMetrics, ShardStats};
 pub use timing::{Histogram, STAGES, Trace};

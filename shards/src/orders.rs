@@ -15,10 +15,10 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::sync::oneshot::Sender;
 
-use crate::exchange::{Comparisons, DebugTrace};
+use crate::exchange::{Comparisons, DebugTrace, Echo, Sounding};
 use crate::shard::{Capture, Shard, now};
 use crate::state::{BatchNumber, Change, Job, Known, Live, Parcel, Solicited, Unchanged};
-use crate::stats::{ShardMetrics, ShardStats};
+use crate::stats::{Pulse, ShardMetrics, ShardStats};
 use crate::timing::Trace;
 
 /// Each is carried out between two requests.
@@ -29,6 +29,7 @@ pub(crate) enum Command {
     Ping(Sender<()>),
     Stats(Sender<ShardStats>),
     Metrics(Sender<ShardMetrics>),
+    Pulse(Sender<Pulse>),
     /// Decisions by partition.
     Loads(Sender<Vec<u64>>),
     TakeTraces(Sender<Vec<Trace>>),
@@ -43,6 +44,8 @@ pub(crate) enum Command {
     Singles(Vec<Partition>, Sender<Vec<(UserKey, Vec<u8>)>>),
     /// Ask for an ad request's bids, as a test.
     Rehearse(Job, Sender<Option<(Live, Solicited)>>),
+    /// The same of one DSP, by its ID.
+    Sound(Box<(Job, String, Echo)>, Sender<Result<Sounding, String>>),
     FlushLog(Sender<()>),
     /// The answer is whether the disk took it.
     CloseSegment(Sender<bool>),
@@ -96,6 +99,11 @@ impl Shard {
                 let (totals, stages) = state().totals();
                 tell(answer, ShardMetrics { stats: self.stats(), totals, stages, dsps: self.exchange.dsp_health() });
             }
+            Command::Pulse(answer) => {
+                let (spend, dsps) = (state().spend(), self.exchange.dsp_health());
+                let times = state().timings.pulse();
+                tell(answer, Pulse { stats: self.stats(), spend, times, dsps });
+            }
             Command::Loads(answer) => tell(answer, state().loads()),
             Command::TakeTraces(answer) => tell(answer, std::mem::take(&mut state().timings.traces)),
             Command::DebugTrace(id, answer) => tell(answer, self.exchange.watched.borrow().trace(id)),
@@ -119,6 +127,11 @@ impl Shard {
             }
             Command::Rehearse(job, answer) => self.tell_later(answer, async move |shard| {
                 AssertUnwindSafe(shard.exchange.rehearse(&job)).catch_unwind().await.ok().flatten()
+            }),
+            Command::Sound(asked, answer) => self.tell_later(answer, async move |shard| {
+                let (job, dsp, echo) = *asked;
+                let sounding = AssertUnwindSafe(shard.exchange.sound(&job, &dsp, echo)).catch_unwind().await;
+                sounding.unwrap_or_else(|_| Err("internal error; the server's log has the cause".into()))
             }),
             Command::FlushLog(done) => {
                 self.logger.send(&mut state().log);

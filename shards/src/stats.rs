@@ -54,6 +54,16 @@ pub struct ShardMetrics {
     pub dsps: Vec<DspHealth>,
 }
 
+/// What live charts are drawn from. Unlike [`ShardMetrics`], it does not grow with the number of slots.
+pub struct Pulse {
+    pub stats: ShardStats,
+    /// In billionths.
+    pub spend: u128,
+    /// Of whole ad requests.
+    pub times: Histogram,
+    pub dsps: Vec<DspHealth>,
+}
+
 pub struct DspHealth {
     pub id: String,
     pub times: Histogram,

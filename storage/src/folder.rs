@@ -16,8 +16,9 @@ use crate::secrets::KEYS;
 
 const ADDRESSES: (&str, u32) = ("server.json", 1);
 /// All that a server replaces or deletes.
-const WRITTEN: [&str; 10] = [
+const WRITTEN: [&str; 11] = [
     ADDRESSES.0,
+    crate::assets::FOLDER,
     "catalog.db",
     "admin.db",
     "versions",

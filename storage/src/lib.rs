@@ -1,6 +1,7 @@
 //! What adshard keeps on disk. Every stored format carries a version.
 
 mod archive;
+pub mod assets;
 pub mod audiences;
 mod catalogs;
 mod checkpoint;

@@ -65,13 +65,13 @@ impl ServerArgs {
         };
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         let agent = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(CALL_TIMEOUT)).build().into();
-        Ok(AdminClient { address, authorization: format!("Bearer {token}"), agent })
+        Ok(AdminClient { address, token, agent })
     }
 }
 
 pub(crate) struct AdminClient {
     pub address: SocketAddr,
-    authorization: String,
+    pub token: String,
     agent: ureq::Agent,
 }
 
@@ -135,7 +135,8 @@ impl AdminClient {
         has_body: bool,
     ) -> Result<http::request::Builder> {
         let url = format!("http://{}{PREFIX}{path}?{}", self.address, serde_urlencoded::to_string(query)?);
-        let request = http::Request::builder().method(method).uri(url).header("authorization", &self.authorization);
+        let request =
+            http::Request::builder().method(method).uri(url).header("authorization", format!("Bearer {}", self.token));
         // So that a refusal is heard before a large body is sent, and not as a broken pipe.
         Ok(if has_body { request.header("expect", "100-continue") } else { request })
     }

@@ -5,6 +5,7 @@ mod audiences;
 mod commands;
 mod control;
 mod doctor;
+mod explain;
 mod haproxy;
 mod input;
 mod lines;

@@ -69,15 +69,17 @@ impl Rows {
         print(&match format {
             RowsFormat::Table => table(&Vec::from_iter(self.header.iter().map(String::as_str)), cells),
             RowsFormat::Json => serde_json::to_string_pretty(self)?,
-            RowsFormat::Csv => {
-                let mut writer = csv::Writer::from_writer(Vec::new());
-                writer.write_record(&self.header)?;
-                for row in cells {
-                    writer.write_record(row.map(as_text))?;
-                }
-                String::from_utf8(writer.into_inner()?)?.trim_end().into()
-            }
+            RowsFormat::Csv => self.csv()?.trim_end().into(),
         })
+    }
+
+    pub(crate) fn csv(&self) -> Result<String> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        writer.write_record(&self.header)?;
+        for row in &self.rows {
+            writer.write_record(row.iter().map(cell).map(as_text))?;
+        }
+        Ok(String::from_utf8(writer.into_inner()?)?)
     }
 }
 

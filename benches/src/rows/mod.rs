@@ -2,6 +2,7 @@
 
 pub(crate) mod auction;
 pub(crate) mod audiences;
+pub(crate) mod console;
 pub(crate) mod events;
 pub(crate) mod frequency;
 pub(crate) mod growth;

@@ -126,6 +126,11 @@ impl Limit {
         u128::from_le_bytes(self.amount)
     }
 
+    /// What reports call its measure.
+    pub fn column(&self) -> &'static str {
+        ["spend", "impressions", "clicks", "calls"][self.meter().measure() as usize]
+    }
+
     pub(super) fn held(&self) -> u64 {
         u64::from_le_bytes(self.held)
     }

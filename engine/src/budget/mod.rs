@@ -14,7 +14,7 @@ mod wallet;
 pub use ledger::{Balance, Hold, Ledger, Trial};
 pub use meter::{Charge, Limit, Measure, MeterId, Owner, PackedLimit, Period};
 pub use pacing::{ArchivedPacing, Pacing, Plan, TrafficShape};
-pub use progress::{Gauge, Pace, Progress};
+pub use progress::{Gauge, Line, Pace, Progress};
 pub use retired::RetiredLimits;
 pub use wallet::Wallet;
 

@@ -106,7 +106,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Of the limit's period.
-    fn end(&self, limit: &Limit, now: Second) -> Second {
+    pub(super) fn end(&self, limit: &Limit, now: Second) -> Second {
         let end = if limit.meter().is_daily() { self.calendar.end_of_days(now, 1) } else { Second::NEVER };
         Second(end.min(self.schedule.end.get()).0.saturating_sub(CLOSING_SECONDS))
     }

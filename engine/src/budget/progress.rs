@@ -6,11 +6,12 @@ use super::meter::{Measure, Owner, Period};
 use super::{Demand, Funds, Ledger, Limit, Plan, Trial};
 use crate::reason::Reason;
 use crate::snapshot::layout::ArchivedCampaign;
-use crate::time::{Calendar, Second};
+use crate::time::{Calendar, Day, Second};
 
 /// A campaign is on pace within this share of what is due, or within a few events.
 const TOLERANCE: f64 = 0.05;
 const TOLERATED_EVENTS: f64 = 5.0;
+const LINE_STEPS: u64 = 96;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +47,12 @@ pub struct Gauge<'s> {
     pace: Pace,
 }
 
+/// The shares of a limit that are due over its period.
+pub struct Line<'s> {
+    pub limit: &'s Limit,
+    pub points: Vec<(Second, f64)>,
+}
+
 impl Progress<'_> {
     /// What keeps it from serving at all.
     pub fn stop(&self) -> Option<Reason> {
@@ -78,17 +85,39 @@ impl Ledger {
         Progress { pace, limit, is_held: Trial::of(self).could_hold(&demand).is_err() }
     }
 
+    pub fn has_shown(&self, campaign: &ArchivedCampaign, day: Day) -> bool {
+        self.read(Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Daily).on(day)).0 > 0
+    }
+
+    /// One for each limit that has an end to be on pace for. A daily one's is of today.
+    pub fn lines<'s>(&self, campaign: &'s ArchivedCampaign, calendar: &Calendar, now: Second) -> Vec<Line<'s>> {
+        let plan = Plan::new(&campaign.pacing, &campaign.schedule, calendar);
+        let line = |limit: &'s Limit| {
+            let start = self.start_of(campaign, limit, calendar, now);
+            let length = u64::from(plan.end(limit, now).0.checked_sub(start.0)?);
+            let times = (0..=LINE_STEPS).map(|step| start.plus((length * step / LINE_STEPS) as u32));
+            Some(Line { limit, points: times.map(|at| (at, plan.share_due(&self.shape, limit, start, at))).collect() })
+        };
+        campaign.limits().iter().filter(|limit| plan.paces(limit)).filter_map(line).collect()
+    }
+
+    /// Of the limit's period.
+    fn start_of(&self, campaign: &ArchivedCampaign, limit: &Limit, calendar: &Calendar, now: Second) -> Second {
+        // A flight that has no start began with its first impression. Until that comes, a day of it is overdue.
+        let impressions = Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Total);
+        let (start, today) = (campaign.schedule.start.get(), calendar.end_of_days(now, 0));
+        let first = || self.read(impressions.on(calendar.moment(now).day())).1;
+        let start = if start > Second(0) { start } else { first().unwrap_or(today) };
+        if limit.meter().is_daily() { start.max(today) } else { start }
+    }
+
     fn gauge<'s>(&self, campaign: &ArchivedCampaign, limit: &'s Limit, calendar: &Calendar, now: Second) -> Gauge<'s> {
         let day = calendar.moment(now).day();
         let (billed, step) = (self.read(limit.meter().on(day)).0, limit.meter().step(campaign.price.to_native()));
         let plan = Plan::new(&campaign.pacing, &campaign.schedule, calendar);
-        let due = plan.paces(limit).then(|| {
-            // A flight that has no start began with its first impression. Until that comes, a day of it is overdue.
-            let impressions = Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Total);
-            let (start, today) = (campaign.schedule.start.get(), calendar.end_of_days(now, 0));
-            let start = if start > Second(0) { start } else { self.read(impressions.on(day)).1.unwrap_or(today) };
-            plan.share_due(&self.shape, limit, if limit.meter().is_daily() { start.max(today) } else { start }, now)
-        });
+        let due = plan
+            .paces(limit)
+            .then(|| plan.share_due(&self.shape, limit, self.start_of(campaign, limit, calendar, now), now));
         let whole = limit.amount().max(1) as f64;
         let (delivered, events) = (billed as f64 / whole, TOLERATED_EVENTS * step as f64 / whole);
         let pace = match due {

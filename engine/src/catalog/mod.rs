@@ -48,6 +48,8 @@ pub enum FileUse<'a> {
     List(Option<&'a str>),
     Profiles(Option<&'a str>),
     Geo,
+    /// One that was uploaded, by its name.
+    Asset,
 }
 
 /// Says what is wrong with a file that the catalog names, and the remedy.

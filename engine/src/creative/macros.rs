@@ -38,6 +38,8 @@ enum Macro {
     GppSections,
     UsPrivacy,
     Attribute(String),
+    /// What our own URLs begin with.
+    Server,
 }
 
 const NAMES: [(&str, Macro); 17] = [
@@ -190,7 +192,7 @@ pub(crate) fn mark<'t>(
             Medium::Html if !is_ours && is_followed_by_code(&text[..start]) => {
                 return Err(format!("`{}` would be run as code; put it in quotes", &text[start..start + length]));
             }
-            _ if holes.len() == MAX_HOLES => {
+            _ if holes.len() >= MAX_HOLES => {
                 return Err(format!("a creative may have {MAX_HOLES} macros; remove some"));
             }
             _ => {}
@@ -200,6 +202,12 @@ pub(crate) fn mark<'t>(
         done = start + length;
     }
     Ok(if done == 0 { text } else { (out + &text[done..]).into() })
+}
+
+/// For a path on this server, whose address only the request knows.
+pub(crate) fn mark_own(path: &str, holes: &mut Vec<Hole>) -> String {
+    holes.push(Hole { what: Macro::Server, is_shown: false });
+    format!("{OPEN}{}{CLOSE}{path}", holes.len() - 1)
 }
 
 pub(crate) fn has_click(holes: &[Hole]) -> bool {
@@ -215,6 +223,7 @@ pub struct Values<'v, 'r> {
     pub ids: [&'v str; 3],
     pub cache_buster: u32,
     pub click_url: &'v str,
+    pub server_url: &'v str,
 }
 
 impl Values<'_, '_> {
@@ -223,6 +232,7 @@ impl Values<'_, '_> {
         let within = |most: usize, text| Option::filter(text, |text: &&str| text.len() <= most).unwrap_or("").into();
         match what {
             ArchivedMacro::ClickUrl | ArchivedMacro::ClickUrlEscaped => [self.click_url, ONWARD].concat().into(),
+            ArchivedMacro::Server => self.server_url.into(),
             ArchivedMacro::CacheBuster => self.cache_buster.to_string().into(),
             ArchivedMacro::RequestId => format!("{:032x}", self.request_id).into(),
             ArchivedMacro::Campaign => self.ids[0].into(),
@@ -256,7 +266,7 @@ impl Values<'_, '_> {
             let hole =
                 part.split_once(CLOSE).and_then(|(at, rest)| Some((holes.get(at.parse::<usize>().ok()?)?, rest)));
             match hole.map(|(hole, _)| (hole, self.of(&hole.what))) {
-                Some((ArchivedHole { what: ArchivedMacro::ClickUrl, .. }, url)) => out += &url,
+                Some((ArchivedHole { what: ArchivedMacro::ClickUrl | ArchivedMacro::Server, .. }, url)) => out += &url,
                 Some((hole, value)) if hole.is_shown => value.chars().for_each(|c| match c {
                     c if c.is_alphanumeric() || " .,-".contains(c) => out.push(c),
                     c => write!(out, "&#{};", u32::from(c)).expect("memory takes every write"),

@@ -74,3 +74,6 @@ pub type Trackers = BTreeMap<String, Vec<String>>;
 pub fn is_harmless_scheme(scheme: &str) -> bool {
     !matches!(scheme, "javascript" | "data" | "vbscript" | "blob" | "file" | "about")
 }
+
+/// An uploaded file is served at this and its name, and a creative names it so.
+pub const ASSET_PATH: &str = "/assets/";

@@ -135,7 +135,7 @@ pub fn explain(
     let root = snapshot.root();
     let mut decider = Decider::default();
     decider.block(blocks);
-    let entries = match most.filter(|&most| root.campaigns.len() > most) {
+    let entries = match most.filter(|&most| only.is_none() && root.campaigns.len() > most) {
         Some(most) => decider.matching(snapshot, request).0.into_iter().take(most).collect(),
         None => entries(root, only)?,
     };

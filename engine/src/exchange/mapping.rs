@@ -199,21 +199,24 @@ impl ArchivedRule {
 
 pub fn apply(rules: &[ArchivedRule], old: &Value) -> Value {
     let mut new = old.clone();
-    for rule in rules {
-        let visit = |new: &mut Value, items: &[usize]| match rule.value(old, items) {
-            _ if !rule.holds(old, items) => {}
-            Some(value) => *place(new, &rule.to, items) = value,
-            None if matches!(rule.origin, ArchivedOrigin::Nothing) => rule.remove(new, items),
-            None => {}
-        };
-        let mut all = Vec::new();
-        match &rule.origin {
-            ArchivedOrigin::Copy(from) if from.iter().any(|step| matches!(step, ArchivedStep::Each)) => {
-                for_each_item(old, from, &mut Vec::new(), &mut |items| all.push(items.to_vec()));
-            }
-            _ => for_each_item(&new, &rule.to, &mut Vec::new(), &mut |items| all.push(items.to_vec())),
-        }
-        all.iter().for_each(|items| visit(&mut new, items));
-    }
+    rules.iter().for_each(|rule| apply_one(rule, old, &mut new));
     new
+}
+
+/// `new` is what the rules before it have made of `old`.
+pub fn apply_one(rule: &ArchivedRule, old: &Value, new: &mut Value) {
+    let visit = |new: &mut Value, items: &[usize]| match rule.value(old, items) {
+        _ if !rule.holds(old, items) => {}
+        Some(value) => *place(new, &rule.to, items) = value,
+        None if matches!(rule.origin, ArchivedOrigin::Nothing) => rule.remove(new, items),
+        None => {}
+    };
+    let mut all = Vec::new();
+    match &rule.origin {
+        ArchivedOrigin::Copy(from) if from.iter().any(|step| matches!(step, ArchivedStep::Each)) => {
+            for_each_item(old, from, &mut Vec::new(), &mut |items| all.push(items.to_vec()));
+        }
+        _ => for_each_item(new, &rule.to, &mut Vec::new(), &mut |items| all.push(items.to_vec())),
+    }
+    all.iter().for_each(|items| visit(new, items));
 }

@@ -11,6 +11,7 @@ use crate::enrich::Needs;
 use crate::exchange::Exchange;
 use crate::frequency::{Cap, PackedCap};
 use crate::index::Matcher;
+use crate::inventory::experiment::EXPERIMENT;
 use crate::inventory::style::Shape;
 use crate::inventory::{ArchivedPreload, Inventory, SlotSettings};
 use crate::marks::{Mark, Traits};
@@ -18,7 +19,7 @@ use crate::money::Money;
 use crate::names::{NameTable, digest};
 use crate::schedule::Schedule;
 use crate::screen::Guard;
-use crate::targeting::{Attribute, AttributeId, Schema};
+use crate::targeting::{AUDIENCE, Attribute, AttributeId, Schema};
 use crate::time::Second;
 
 #[derive(Archive, Serialize)]
@@ -246,7 +247,16 @@ impl ArchivedRoot {
         self.key_versions.get(owner).is_none_or(|current| current.to_le_bytes() == version).then_some(Owner(owner))
     }
 
-    pub(crate) fn schema(&self) -> Schema {
+    /// Those that the catalog itself gives the attribute. With `advertiser`, only those that it may use.
+    pub fn known_values(&self, attribute: &str, advertiser: Option<&str>) -> Vec<&str> {
+        let is_open =
+            |owner: Option<&str>| owner.zip(advertiser).is_none_or(|(owner, user)| owner == crate::fold(user));
+        let lists = self.audiences.iter().filter(|list| attribute == AUDIENCE && is_open(list.owner.as_deref()));
+        let arms = self.inventory.experiments.iter().filter(|_| attribute == EXPERIMENT).flat_map(|it| it.arms.iter());
+        lists.map(|list| list.id.as_str()).chain(arms.map(|arm| arm.0.as_str())).collect()
+    }
+
+    pub fn schema(&self) -> Schema {
         Schema::new(
             self.attributes.iter().map(|known| Attribute { name: known.name.to_string(), kind: known.kind.get() }),
         )

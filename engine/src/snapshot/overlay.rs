@@ -61,6 +61,11 @@ impl Snapshot {
         })
     }
 
+    pub fn find_campaign(&self, id: &str) -> Option<&ArchivedCampaign> {
+        let edited = self.overlay().and_then(|overlay| overlay.edited.find_campaign(id));
+        edited.or_else(|| Some(self.campaign(self.root().find_campaign(id).filter(|&entry| !self.is_replaced(entry))?)))
+    }
+
     pub fn source(&self, entry: u32) -> &ArchivedCampaignSource {
         self.root().sources.get(entry as usize).unwrap_or_else(|| {
             let (edited, entry) = self.above(entry);

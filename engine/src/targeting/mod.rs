@@ -2,6 +2,7 @@
 
 mod lexer;
 pub(crate) mod normal_form;
+mod outline;
 mod parser;
 pub(crate) mod satisfiable;
 mod schema;
@@ -10,6 +11,7 @@ mod value;
 
 use std::ops::Range;
 
+pub use outline::Outline;
 pub use parser::{MAX_NESTING, TargetingFault, parse};
 pub(crate) use schema::{AUDIENCE, SDK_VERSION};
 pub use schema::{Attribute, AttributeId, Schema};

@@ -58,6 +58,26 @@ pub fn response(wire: &ArchivedWire, status: StatusCode, body: Vec<u8>) -> Resul
     json.map_err(|cause| Refusal::new(Reason::UnreadableReply, cause))
 }
 
+/// For people to read: unpacked, and in JSON if it is protobuf.
+fn as_text(wire: &ArchivedWire, message: protobuf::Message, body: &[u8]) -> String {
+    let body = gzip::unpacked(body.to_vec(), wire.max_reply_bytes.to_native() as usize).unwrap_or(body.into());
+    let json = wire.is_protobuf.then(|| protobuf::decode(message, &body)).flatten();
+    String::from_utf8_lossy(&json.unwrap_or(body)).into()
+}
+
+pub fn request_as_text(wire: &ArchivedWire, body: &[u8]) -> String {
+    as_text(wire, schema::BID_REQUEST, body)
+}
+
+pub fn reply_as_text(wire: &ArchivedWire, body: &[u8]) -> String {
+    as_text(wire, schema::BID_RESPONSE, body)
+}
+
+/// As the DSP would send it.
+pub fn reply_from_text(wire: &ArchivedWire, text: &str) -> Vec<u8> {
+    wire.is_protobuf.then(|| protobuf::encode(schema::BID_RESPONSE, text.as_bytes())).flatten().unwrap_or(text.into())
+}
+
 struct OpenRtb;
 
 fn mapped(rules: &[ArchivedRule], json: &[u8]) -> Result<Vec<u8>, String> {

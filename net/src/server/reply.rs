@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::Cursor;
 
+use bytes::Bytes;
 use http::header::{
     ACCESS_CONTROL_ALLOW_ORIGIN, ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION,
     RETRY_AFTER, X_CONTENT_TYPE_OPTIONS,
@@ -10,7 +11,7 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::Full;
 
-pub(super) type Response = http::Response<Full<Cursor<Body>>>;
+pub(super) type Response = http::Response<Full<Cursor<Payload>>>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reply {
@@ -29,11 +30,11 @@ pub enum Reply {
 pub struct Page {
     status: StatusCode,
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    body: Body,
+    body: Payload,
 }
 
 impl Page {
-    pub fn new(status: StatusCode, content_type: &'static str, body: Body) -> Box<Page> {
+    pub fn new(status: StatusCode, content_type: &'static str, body: impl Into<Payload>) -> Box<Page> {
         let headers = [
             (CONTENT_TYPE, content_type),
             (CACHE_CONTROL, "no-store"),
@@ -43,7 +44,7 @@ impl Page {
         Box::new(Page {
             status,
             headers: headers.map(|(name, value)| (name, HeaderValue::from_static(value))).into(),
-            body,
+            body: body.into(),
         })
     }
 }
@@ -67,9 +68,31 @@ impl Body {
     }
 }
 
-impl AsRef<[u8]> for Body {
+#[derive(Debug, PartialEq, Eq)]
+pub enum Payload {
+    Own(Body),
+    /// Such as a mapped file, which is sent without a copy of the whole.
+    Shared(Bytes),
+}
+
+impl From<Body> for Payload {
+    fn from(body: Body) -> Payload {
+        Payload::Own(body)
+    }
+}
+
+impl From<Bytes> for Payload {
+    fn from(bytes: Bytes) -> Payload {
+        Payload::Shared(bytes)
+    }
+}
+
+impl AsRef<[u8]> for Payload {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        match self {
+            Payload::Own(body) => &body.0,
+            Payload::Shared(bytes) => bytes,
+        }
     }
 }
 
@@ -112,7 +135,7 @@ impl Reply {
                 if matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {
                     set(RETRY_AFTER, const { HeaderValue::from_static("1") });
                 }
-                (status, body)
+                (status, body.into())
             }
             Reply::Page(page) => {
                 page.headers.into_iter().for_each(|(name, value)| drop(set(name, value)));
@@ -120,12 +143,12 @@ impl Reply {
             }
             Reply::NoContent | Reply::HangUp => {
                 set(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
-                (StatusCode::NO_CONTENT, Body(Vec::new()))
+                (StatusCode::NO_CONTENT, Bytes::new().into())
             }
             Reply::Redirect(url) => {
                 set(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
                 set(LOCATION, url);
-                (StatusCode::FOUND, Body(Vec::new()))
+                (StatusCode::FOUND, Bytes::new().into())
             }
             Reply::WrongMethod(allowed) => {
                 let error = Reply::error(StatusCode::METHOD_NOT_ALLOWED, &format!("this path takes {allowed}"));

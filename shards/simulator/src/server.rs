@@ -79,6 +79,7 @@ impl Server {
         let (history, archive) = (History::load(folder)?, Archive::open(folder, plan.retention)?);
         let setup = Setup {
             home_page: None,
+            assets: Default::default(),
             table: PartitionTable::new(plan.shards),
             epoch: plan.epoch,
             secrets: Secrets { salt: Salt([2; 16]), keyring: keyring() },

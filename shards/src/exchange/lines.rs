@@ -8,11 +8,12 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use adshard_engine::auction::{Gate, Refusal};
-use adshard_engine::exchange::ArchivedDsp;
+use adshard_engine::exchange::{ArchivedDsp, ArchivedWire};
 use adshard_engine::reason::Reason;
 use adshard_net::adapter;
 use adshard_net::client::{Endpoint, Failure, Outgoing, Received, Resolver, origin_name};
 use adshard_net::runtime;
+use futures_util::TryFutureExt;
 
 use super::tidings::Tidings;
 use crate::state::{Called, Live};
@@ -125,6 +126,14 @@ impl Line {
         }
     }
 
+    pub(super) fn send(
+        &self,
+        wire: &ArchivedWire,
+        outgoing: &Outgoing<'_>,
+    ) -> impl Future<Output = Result<Received, Refusal>> + use<> {
+        self.endpoint.send(outgoing, wire.max_reply_bytes.to_native() as usize).map_err(refusal)
+    }
+
     /// Its answer is among the replies within `wait` of when the auction began.
     pub(super) fn call(
         self: &Rc<Self>,
@@ -135,14 +144,12 @@ impl Line {
     ) {
         let (line, replies) = (self.clone(), replies.clone());
         replies.awaited.update(|awaited| awaited + 1);
-        let sent = self
-            .endpoint
-            .send(outgoing, live.snapshot.root().exchange.dsps[position].wire.max_reply_bytes.to_native() as usize);
+        let sent = self.send(&live.snapshot.root().exchange.dsps[position].wire, outgoing);
         drop(runtime::spawn(async move {
             let dsp = &live.snapshot.root().exchange.dsps[position];
             let mut sent = pin!(sent);
-            let answer = |reply: Result<Received, Failure>| {
-                reply.map_err(refusal).and_then(|reply| adapter::response(&dsp.wire, reply.status, reply.body))
+            let answer = |reply: Result<Received, Refusal>| {
+                reply.and_then(|reply| adapter::response(&dsp.wire, reply.status, reply.body))
             };
             if let Some(reply) = runtime::until(began + wait, &mut sent).await {
                 line.times.borrow_mut().record(began.elapsed());

@@ -5,6 +5,7 @@ mod courier;
 mod lines;
 mod pacer;
 mod sellers;
+mod sounding;
 mod tidings;
 mod watching;
 
@@ -24,6 +25,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 pub(crate) use sellers::Directory;
+pub use sounding::{Echo, Sounding};
 pub use watching::{Comparisons, DebugTrace};
 
 use crate::shard::now;

@@ -19,6 +19,7 @@ use adshard_net::client::Resolver;
 use adshard_net::ports::ShardListeners;
 use adshard_net::runtime::{Driver, Runtime};
 use adshard_net::server::{Limits, Proxies, Tls};
+use adshard_storage::assets::AssetFiles;
 use adshard_storage::journal::Journal;
 use adshard_storage::log::LogWriter;
 use adshard_storage::{History, Secrets, StorageError};
@@ -26,14 +27,14 @@ use bytes::Bytes;
 use tokio::sync::{RwLock, oneshot, watch};
 
 use crate::commit::Link;
-use crate::exchange::{Comparisons, DebugTrace, Directory, Services};
+use crate::exchange::{Comparisons, DebugTrace, Directory, Echo, Services, Sounding};
 use crate::launch::Launch;
 use crate::logging::Logger;
 use crate::mailbox::Mailbox;
 use crate::orders::Command;
 use crate::shard::{Capture, Placement};
 use crate::state::{Change, Job, Known, Live, SegmentLimits, Setup, Solicited, Unchanged, UrlBase};
-use crate::stats::{ShardMetrics, ShardStats};
+use crate::stats::{Pulse, ShardMetrics, ShardStats};
 use crate::timing::Trace;
 
 pub use ending::Ending;
@@ -95,6 +96,7 @@ pub struct Past {
     pub log: LogWriter,
     pub table: PartitionTable,
     pub blocks: Option<Arc<Blocks>>,
+    pub assets: AssetFiles,
 }
 
 pub struct Fleet {
@@ -128,7 +130,8 @@ impl Fleet {
         live: &Live,
         past: Past,
     ) -> Result<Fleet, FleetError> {
-        let (Past { secrets, epoch, history, journal, log, table, blocks }, user_bytes) = (past, options.user_bytes);
+        let (Past { secrets, epoch, history, journal, log, table, blocks, assets }, user_bytes) =
+            (past, options.user_bytes);
         let (listen, seats, shards) = (listeners[0].shared.local_addr()?, options.seats.clone(), options.seats.len());
         let mailboxes = (0..shards).map(|_| Mailbox::new()).collect::<io::Result<Arc<[_]>>>()?;
         let (salt, driver, copies) =
@@ -141,6 +144,7 @@ impl Fleet {
             secrets,
             url_base: url_base.clone(),
             home_page: options.home_page,
+            assets,
             user_bytes,
             shards,
             segments: SegmentLimits::default(),
@@ -228,6 +232,10 @@ impl Fleet {
         self.ask_all(Command::Metrics).await
     }
 
+    pub async fn pulse(&self) -> Result<Vec<Pulse>, FleetError> {
+        self.ask_all(Command::Pulse).await
+    }
+
     /// By shard, since the last call.
     pub async fn take_traces(&self) -> Result<Vec<Vec<Trace>>, FleetError> {
         self.ask_all(Command::TakeTraces).await
@@ -278,9 +286,24 @@ impl Fleet {
 
     /// Calls the DSPs for one of the user's ad requests, as a test. With their replies comes the catalog that was used.
     pub async fn rehearse(&self, user: Option<User>, body: Bytes) -> Result<Option<(Live, Solicited)>, FleetError> {
-        let job = Job::Ads { body, local_ip: self.listen.ip(), client: Ipv4Addr::UNSPECIFIED.into(), envelope: None };
         let _owners_stay = self.moving.read().await;
-        self.ask(self.owner(user), |answer| Command::Rehearse(job, answer)).await
+        self.ask(self.owner(user), |answer| Command::Rehearse(self.job(body), answer)).await
+    }
+
+    /// The same for one DSP, whether or not it would be asked. The inner error is for the operator.
+    pub async fn sound(
+        &self,
+        user: Option<User>,
+        body: Bytes,
+        dsp: String,
+        echo: Echo,
+    ) -> Result<Result<Sounding, String>, FleetError> {
+        let _owners_stay = self.moving.read().await;
+        self.ask(self.owner(user), |answer| Command::Sound((self.job(body), dsp, echo).into(), answer)).await
+    }
+
+    fn job(&self, body: Bytes) -> Job {
+        Job::Ads { body, local_ip: self.listen.ip(), client: Ipv4Addr::UNSPECIFIED.into(), envelope: None }
     }
 
     fn owner(&self, user: Option<User>) -> ShardId {

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use adshard_engine::creative::ASSET_PATH;
 use adshard_engine::device::User;
 use adshard_engine::partition::{Partition, ShardId};
 use adshard_net::envelope::Envelope;
@@ -65,6 +66,7 @@ pub enum Route {
     Script,
     Preview,
     Home,
+    Asset,
 }
 
 impl Route {
@@ -79,6 +81,8 @@ impl Route {
             tag::SCRIPT_PATH => (Some(Route::Script), None, "GET"),
             tag::PREVIEW_PATH => (Some(Route::Preview), None, "GET"),
             "/" => (Some(Route::Home), None, "GET"),
+            _ if path.starts_with(ASSET_PATH) && method == Method::HEAD => return Some(Ok(Route::Asset)),
+            _ if path.starts_with(ASSET_PATH) => (Some(Route::Asset), None, "GET, HEAD"),
             _ => return None,
         };
         let routes = [(Method::GET, get), (Method::POST, post), (Method::OPTIONS, Some(Route::Preflight))];

@@ -42,6 +42,7 @@ use adshard_engine::snapshot::Snapshot;
 use adshard_engine::time::Second;
 use adshard_net::event_url::{self, Kind};
 use adshard_net::server::Reply;
+use adshard_storage::assets::AssetFiles;
 use adshard_storage::journal::Batch;
 use adshard_storage::{History, Secrets, StorageError, encode};
 use http::StatusCode;
@@ -90,6 +91,7 @@ pub struct Setup {
     pub turnstile: Arc<Turnstile>,
     /// The HTML at `/`, which only the demo has.
     pub home_page: Option<&'static str>,
+    pub assets: AssetFiles,
 }
 
 /// Entries for the log.
@@ -214,6 +216,11 @@ impl State {
         self.write_tally();
         self.tally.totals.name_slots(self.live.snapshot.root());
         (self.tally.totals.clone(), self.timings.stages)
+    }
+
+    /// In billionths, since the start.
+    pub(crate) fn spend(&self) -> u128 {
+        self.tally.totals.spend
     }
 
     /// So that the next checkpoint can have all that has happened.

@@ -99,10 +99,12 @@ impl State {
     ) -> (Cow<'a, str>, [String; 2]) {
         let (ids, cache_buster) =
             ([&ad.campaign.id, &ad.creative.id, &ad.slot.id].map(|id| id.as_str()), self.rng.random());
-        let values = Values { request: asking.request, request_id: asking.id, ids, cache_buster, click_url: "" };
+        let values =
+            Values { request: asking.request, request_id: asking.id, ids, cache_buster, click_url: "", server_url: "" };
         let redirect = values.fill(&ad.creative.redirect, ad.creative.holes());
         let urls = texts(self.campaign_urls(settled, ticket, ad, &redirect));
-        (Values { click_url: &urls[1], ..values }.fill(&ad.creative.rendered, ad.creative.holes()), urls)
+        let server_url = self.setup.url_base.seen_from(asking.local_ip);
+        (Values { click_url: &urls[1], server_url, ..values }.fill(&ad.creative.rendered, ad.creative.holes()), urls)
     }
 
     /// Of the ad whose labels were packed last.

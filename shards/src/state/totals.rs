@@ -10,6 +10,7 @@ pub type ByName = HashMap<String, Vec<(Metric, u128)>>;
 pub struct Totals {
     pub slots: ByName,
     pub dsps: ByName,
+    pub(super) spend: u128,
     /// Filled requests and further ads, by the slot's position in the live snapshot. That needs no name looked up.
     served: Vec<[u64; 2]>,
 }
@@ -38,6 +39,7 @@ impl Totals {
     pub(super) fn add_event(&mut self, event: &Event<'_>) {
         let metric = if event.kind == EventKind::Click { Metric::Clicks } else { Metric::Impressions };
         let spend = if event.is_billed { event.price.into() } else { 0 };
+        self.spend += spend;
         self.add(event.labels, [(metric, 1), (Metric::Spend, spend)].into_iter());
     }
 

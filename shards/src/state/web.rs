@@ -1,9 +1,10 @@
 //! What browsers ask for besides auctions, and which pages may.
 
+use adshard_engine::creative::ASSET_PATH;
 use adshard_engine::time::Second;
 use adshard_net::browser::Browser;
 use adshard_net::server::Reply;
-use adshard_net::{cache, tag};
+use adshard_net::{assets, cache, tag};
 use http::StatusCode;
 use rand::RngExt;
 
@@ -16,6 +17,7 @@ impl State {
         let (browser, origins) = (Browser(&web.headers), &self.live.snapshot.root().exchange.origins);
         let own = self.setup.url_base.seen_from(web.local_ip).strip_prefix(browser.origin());
         if !origins.is_empty()
+            && web.route != Route::Asset
             && !own.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             && !browser.origin().is_empty()
             && !origins.iter().any(|origin| origin.eq_ignore_ascii_case(browser.origin()))
@@ -28,6 +30,7 @@ impl State {
         let answer = match web.route {
             Route::OpenRtb | Route::Vast | Route::Tag => Answer::Auction,
             Route::Script => return Ok(Answer::Now(tag::script())),
+            Route::Asset => return Ok(Answer::Now(self.asset(web))),
             Route::Preview => Answer::Now(tag::preview_page()),
             Route::Home => Answer::Now(self.setup.home_page.map_or_else(not_found, tag::page)),
             Route::Preflight => Answer::Now(browser.preflight()),
@@ -44,6 +47,12 @@ impl State {
             Answer::Now(reply) => Answer::Now(browser.share(reply)),
             other => other,
         })
+    }
+
+    fn asset(&self, web: &Web) -> Reply {
+        let name = &web.uri.path()[ASSET_PATH.len()..];
+        let missing = || Reply::error(StatusCode::NOT_FOUND, "no file was uploaded under this name");
+        self.setup.assets.pin().get(name).map_or_else(missing, |file| assets::reply(name, file, &web.headers))
     }
 
     fn read_cache(&self, query: &str) -> Result<Answer, Elsewhere> {

@@ -135,6 +135,8 @@ pub(crate) fn probe(catalog_name: &str, file_use: FileUse<'_>, written: &str) ->
     let outcome = match file_use {
         FileUse::List(column) => import(Kind::List, column),
         FileUse::Profiles(column) => import(Kind::Profiles, column),
+        // Only the server knows those.
+        FileUse::Asset => Ok(()),
         FileUse::Geo => read_geo(&path).map(drop),
     };
     outcome.map_err(|error| format!("{error:#}"))

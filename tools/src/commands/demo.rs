@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use adshard_net::ports;
 use adshard_shards::allowed_cpus;
+use adshard_storage::{DataFolder, ServerAddresses};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use rand::seq::IndexedRandom;
@@ -35,12 +36,16 @@ pub(super) fn run(args: Args) -> Result<()> {
     let bidders = ports::bind_exclusive((Ipv4Addr::LOCALHOST, 0).into())?;
     std::fs::write(folder.join("catalog.yaml"), CATALOG.replace(USUAL_MOCK, &bidders.local_addr()?.to_string()))?;
     std::thread::spawn(|| mock_dsp::serve(bidders, clap::Parser::parse_from(["mock-dsp"]), usize::MAX));
+    for (list, every) in [("subscribers", 3), ("buyers", 5)] {
+        let members = (0..VISITORS).step_by(every).map(|visitor| format!("visitor-{visitor}\n"));
+        std::fs::write(folder.join(format!("{list}.txt")), String::from_iter(members))?;
+    }
     std::fs::write(folder.join("requests.jsonl"), visits.join("\n") + "\n")?;
     let shards = allowed_cpus().len().clamp(1, MAX_SHARDS);
     serve::Args::new(folder.join("catalog.yaml"), folder.into(), args.ports, shards, PAGE).serve(None, |addresses| {
         let plan = traffic(addresses.listen, visits);
         std::thread::spawn(move || replay::run(&plan, &ProgressBar::hidden(), &false.into()));
-        output::print(&tour(addresses.listen, folder)?)
+        output::print(&tour(addresses, folder)?)
     })
 }
 
@@ -72,13 +77,17 @@ fn traffic(server: SocketAddr, visits: Vec<String>) -> Plan {
     }
 }
 
-fn tour(listen: SocketAddr, folder: &Path) -> Result<String> {
+fn tour(ServerAddresses { listen, admin, .. }: ServerAddresses, folder: &Path) -> Result<String> {
+    let console = super::console::link(admin, &DataFolder::at(folder).admin_token()?);
     let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
     let (adshard, data) = (quoted(&std::env::current_exe()?)?, quoted(folder)?);
     Ok(format!(
         "
 adshard is serving an example catalog, with {REQUESTS_PER_SECOND} requests a second of made-up traffic
 and three mock DSPs.
+
+Open the console, signed in:
+  {console}
 
 Open a sample page with the web tag:
   http://{listen}/

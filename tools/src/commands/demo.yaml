@@ -15,6 +15,16 @@ slots:
   - { id: home_feed, app: daily_news, max_ads: 3, floor_cpm: "0.50" }
   - { id: article_banner, app: daily_news, sizes: ["300x250"] }
 
+audiences:
+  - { id: subscribers, source: subscribers.txt }
+  - { id: buyers, source: buyers.txt }
+
+rules:
+  - { id: no_bids_for_children, targeting: age < 16, block: { dsps: all } }
+
+filters:
+  - { id: family, words: [free money], advertisers: [casino.example] }
+
 page_rules:
   - { id: one_each, unique: [advertiser] }
 
@@ -83,6 +93,7 @@ campaigns:
     tier: house
     slots: [home_feed, article_banner]
     price: { cpm: 0 }
+    targeting: audience not in [subscribers]
     creatives:
       - { id: signup, title: Get our newsletter, landing_url: "https://www.example.com/newsletter" }
 

@@ -4,18 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use adshard_engine::auction::{Auction, Refusal};
-use adshard_engine::budget::Ledger;
 use adshard_engine::catalog;
-use adshard_engine::decision::{
-    self, BidOutcome, Billing, Decider, Explanation, Focus, Outcome, SlotExplanation, Standing,
-};
+use adshard_engine::decision::{BidOutcome, Explanation, Focus, Outcome, SlotExplanation};
 use adshard_engine::enrich::Enricher;
 use adshard_engine::frequency::Record;
 use adshard_engine::reason::Reason;
-use adshard_engine::request::AdRequest;
-use adshard_engine::snapshot::Snapshot;
-use adshard_engine::time::Second;
 use adshard_net::ads;
 use adshard_net::server::MAX_BODY_BYTES;
 use adshard_storage::DataFolder;
@@ -26,7 +19,7 @@ use crate::audiences::offline::Offline;
 use crate::control::api::{self, CampaignQuery};
 use crate::output::{self, Format};
 use crate::report::local_time;
-use crate::{input, lines};
+use crate::{explain, input, lines};
 
 const ROWS_PER_OUTCOME: usize = 20;
 
@@ -80,14 +73,14 @@ fn of_request(args: &Args) -> Result<Explanation> {
     let at =
         args.at.as_ref().map(|at| catalog::moment(at, snapshot.calendar()).map_err(|cause| anyhow!("--at: {cause}")));
     let now = at.transpose()?.map_or_else(|| SystemTime::now().into(), |(begins, _)| begins);
-    offline(snapshot, &request, request.device_id().map(|_| Record::default()), now, args.campaign.as_deref())
+    let focus = Focus { campaign: args.campaign.as_deref(), ..Focus::default() };
+    explain::offline(snapshot, &request, request.device_id().map(|_| Record::default()), now, focus)
 }
 
 fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> Result<Explanation> {
     folder.expect_used()?;
     let explanation = lines::decision::find(folder, request_id, |logged| {
         let number = logged.catalog_version;
-        let snapshot = input::stored_snapshot(folder, number)?;
         for slot in &logged.slots {
             let campaigns = slot.ads.iter().map(|labels| labels.unpack().campaign).filter(|id| !id.is_empty());
             let winners = Vec::from_iter(campaigns.chain(slot.winning_bids().map(|bid| bid.dsp))).join(", ");
@@ -98,41 +91,9 @@ fn of_logged(folder: &DataFolder, request_id: u128, campaign: Option<&str>) -> R
                 slot.id
             ));
         }
-        let mut explanation =
-            offline(&snapshot, &logged.request(), logged.user.map(|_| Record::default()), logged.at.second, campaign)?;
-        for (slot, logged) in explanation.slots.iter_mut().zip(&logged.slots) {
-            slot.bids = logged.bids.iter().map(BidOutcome::from).collect();
-        }
-        Ok(explanation)
+        explain::logged(folder, logged, Focus { campaign, ..Focus::default() })
     });
     explanation?.context(lines::decision::NOT_FOUND)?
-}
-
-fn offline(
-    snapshot: &Snapshot,
-    request: &AdRequest<'_>,
-    user: Option<Record>,
-    now: Second,
-    campaign: Option<&str>,
-) -> Result<Explanation> {
-    let (ledger, mut decider) = (&Ledger::default(), Decider::default());
-    let (standing, mut auction) =
-        (Standing { user, ledger, billing: Billing::Open, now }, Auction::new(rand::random(), ledger));
-    let resolved = decider.resolve(snapshot, request);
-    decider.invite(&resolved, standing.clone(), &mut auction);
-    for invitation in &mut auction.invitations {
-        invitation
-            .refusal
-            .get_or_insert(Refusal::new(Reason::NoBid, "it would be asked, but only a running server calls DSPs"));
-    }
-    Ok(decision::explain(
-        snapshot,
-        request,
-        standing,
-        Focus { campaign, most: None, blocks: None },
-        Some(&mut auction),
-        &mut rand::rng(),
-    )?)
 }
 
 fn slot_table(slot: &SlotExplanation) -> String {

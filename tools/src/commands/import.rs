@@ -74,7 +74,7 @@ pub(super) fn run(Args { file, ignore, update, print, change, server }: Args) ->
 fn live_campaigns(client: &AdminClient) -> Result<HashMap<String, Value>> {
     let (mut all, mut after) = (HashMap::new(), None);
     loop {
-        let Page::<Value> { items, next } =
+        let Page::<Value> { items, next, .. } =
             client.get(&api::path(api::OBJECTS, &[&"campaigns"]), &PageQuery { after, limit: Some(1000) })?;
         all.extend(
             items.into_iter().map(|mut item| (item["id"].as_str().unwrap_or_default().into(), item["object"].take())),

@@ -18,7 +18,7 @@ pub(super) struct Listing {
 
 impl Listing {
     pub(super) fn print(&self, client: &AdminClient, path: &str, columns: &[&str]) -> Result<()> {
-        let Page { items, next } = client.get(path, &self.page)?;
+        let Page { items, next, .. } = client.get(path, &self.page)?;
         self.format.print(&items, |items| output::records(columns, items))?;
         next.inspect(|next| output::warn(format_args!("for older ones, add --after {next}")));
         Ok(())

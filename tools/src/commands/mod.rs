@@ -6,6 +6,7 @@ mod block;
 mod change;
 mod check;
 mod compare;
+mod console;
 mod decisions;
 mod delivery;
 mod demo;
@@ -47,6 +48,8 @@ enum Command {
     Check(check::Args),
     /// Serve ads
     Serve(Box<serve::Args>),
+    /// Print a link that opens the web console signed in
+    Console(ServerArgs),
     /// Put a catalog live on the running server
     Publish(publish::Args),
     /// Add or change campaigns from a spreadsheet
@@ -144,6 +147,7 @@ impl Cli {
             Command::Demo(args) => demo::run(args),
             Command::Check(args) => check::run(args),
             Command::Serve(args) => serve::run(*args),
+            Command::Console(server) => console::run(&server),
             Command::Publish(args) => publish::run(args),
             Command::Preview(args) => preview::run(args),
             Command::Audience(args) => audience::run(args),

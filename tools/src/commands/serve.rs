@@ -25,7 +25,8 @@ const RESERVED_DESCRIPTORS: (usize, usize) = (384, 16);
 
 #[derive(clap::Parser)]
 pub(super) struct Args {
-    /// Imported if it has changed since it was last imported. Without it, the newest stored version is served
+    /// Imported if it has changed since it was last imported. Without it, the newest stored version is served, or an
+    /// empty catalog
     #[arg(long, value_name = "FILE")]
     catalog: Option<PathBuf>,
     /// Where the journal, reports, catalog versions and keys are kept

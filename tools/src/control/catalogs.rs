@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use adshard_engine::budget::{Ledger, RetiredLimits};
 use adshard_engine::catalog::objects::{Edit, Objects};
-use adshard_engine::catalog::{self, Checked, Fault, Format, Severity, Surroundings};
+use adshard_engine::catalog::{self, Checked, Fault, FileUse, Format, Severity, Surroundings};
 use adshard_engine::enrich::Geo;
 use adshard_engine::snapshot::{Compiled, Snapshot, compile};
 use adshard_shards::Live;
+use adshard_storage::assets::Assets;
 use adshard_storage::registry::Registry;
 use adshard_storage::{CatalogSource, CatalogStore, CatalogVersion, DataFolder, NewVersion, Origin, snapshot_file};
 use anyhow::{Context, Result};
@@ -18,6 +19,7 @@ use super::vault::{Taken, Vault};
 use crate::audiences::sources::{self, Declarations};
 use crate::{input, output};
 
+const EMPTY: &str = "slots: []\n";
 /// Shards serve the outgoing version for a moment longer.
 const RETIREMENT_SLACK_SECONDS: u32 = 3600;
 /// Of a whole catalog's edits, no more than this are listed.
@@ -46,6 +48,7 @@ pub(super) struct Catalogs {
     /// Held from writing the snapshot's file until it is mapped.
     mapping: Mutex<()>,
     pub ledger: Arc<Ledger>,
+    pub assets: Assets,
 }
 
 /// One more than are listed, if there are more.
@@ -63,6 +66,7 @@ impl Catalogs {
             salt,
             mapping: Mutex::default(),
             ledger,
+            assets: Assets::open(folder)?,
         })
     }
 
@@ -79,7 +83,11 @@ impl Catalogs {
     pub(super) fn start(&self, file: Option<&Path>) -> Result<Staged> {
         let newest = self.store().newest()?;
         let Some(path) = file else {
-            let newest = newest.context("the data folder has no catalog yet; give one with --catalog")?;
+            let Some(newest) = newest else {
+                tracing::warn!("the data folder has no catalog yet, so it begins empty; fill it in the console");
+                let name = std::path::absolute(self.folder.path().join("catalog.yaml"))?;
+                return self.import(&name, CatalogSource { name: name.to_string_lossy().into(), text: EMPTY.into() });
+            };
             return self.resume(&newest, &newest.name);
         };
         let source = input::read_catalog(path)?;
@@ -154,11 +162,16 @@ impl Catalogs {
         vault: &Vault,
         then: impl FnOnce(catalog::Catalog<'_>) -> T,
     ) -> Checked<T> {
-        let (probe, secret) = (
-            &|file_use: catalog::FileUse<'_>, path: &str| sources::probe(&source.name, file_use, path),
-            &|name: &str| vault.values(name),
-        );
+        let probe = &|file_use: FileUse<'_>, path: &str| {
+            self.probe_asset(file_use, path).and_then(|()| sources::probe(&source.name, file_use, path))
+        };
+        let secret = &|name: &str| vault.values(name);
         catalog::check_in(&source.text, source.format(), now(), Surroundings { probe, secret }, then)
+    }
+
+    fn probe_asset(&self, file_use: FileUse<'_>, name: &str) -> Result<(), String> {
+        let is_missing = matches!(file_use, FileUse::Asset) && !self.assets.has(name);
+        if is_missing { Err(format!("this server has no file `{name:.64}`; upload it again")) } else { Ok(()) }
     }
 
     /// Stores a new version in place of `outgoing`, unless the catalog has an error.
@@ -199,7 +212,10 @@ impl Catalogs {
     ) -> Result<Option<Checked<Live>>> {
         let newest = self.store().newest()?.context("there is a live version")?;
         let (text, vault) = (objects.with_only(edited).to_text(Format::Json), Vault::read(&self.registry)?);
-        let surroundings = Surroundings { secret: &|name| vault.values(name), ..Surroundings::default() };
+        let surroundings = Surroundings {
+            secret: &|name| vault.values(name),
+            probe: &|file_use, name| self.probe_asset(file_use, name),
+        };
         let Checked { value, faults } = catalog::check_in(&text, Format::Json, now(), surroundings, input::compile);
         let Some(small) = value else { return Ok(Some(Checked { value: None, faults })) };
         let Some(snapshot) = live.snapshot.overlaid(small, edited) else { return Ok(None) };

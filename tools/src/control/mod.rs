@@ -93,6 +93,7 @@ struct Control {
     keys: Mutex<()>,
     routing: Mutex<()>,
     capturing: Mutex<()>,
+    recent: Mutex<monitor::pulse::Recent>,
     /// To the thread that writes them.
     checkpoints: mpsc::Sender<oneshot::Sender<Result<()>>>,
     upgrade: Notify,

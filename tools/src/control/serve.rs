@@ -89,7 +89,8 @@ pub(crate) fn serve(
     settings.control_cpus.iter().for_each(|&cpu| for_control.set(cpu));
     sched_setaffinity(None, &for_control)?;
     let (table, (checkpoints, wanted)) = (routing::stored(&registry, shards)?, mpsc::channel());
-    let past = Past { secrets, epoch, history, journal: journal.clone(), log, table, blocks: blocks.clone() };
+    let assets = catalogs.assets.files.clone();
+    let past = Past { secrets, epoch, history, journal: journal.clone(), log, table, blocks: blocks.clone(), assets };
     let control = Arc::new(Control {
         fleet: Fleet::start(&settings.shards, ports.shards, &live, past)?,
         settings,
@@ -111,6 +112,7 @@ pub(crate) fn serve(
         keys: Default::default(),
         routing: Default::default(),
         capturing: Default::default(),
+        recent: Default::default(),
         checkpoints,
         upgrade: Default::default(),
         is_certificate_bad: false.into(),
@@ -166,7 +168,7 @@ async fn run(
     let addresses = ServerAddresses { listen: fleet.address(), admin: admin.local_addr()?, secure };
     control.folder.write_addresses(addresses)?;
     tracing::info!(
-        "serving {} of catalog version {} on http://{}{} with {} on {}; admin port http://{}",
+        "serving {} of catalog version {} on http://{}{} with {} on {}; admin port and console http://{}",
         counted(live.snapshot.root().campaigns.len(), "campaign"),
         live.version,
         addresses.listen,

@@ -11,7 +11,7 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::monitor::{traces, webhooks};
+use super::monitor::{pulse, traces, webhooks};
 use super::{Control, TEND_EVERY, changes};
 use crate::audiences::sources;
 use crate::spare_time;
@@ -122,7 +122,12 @@ async fn of_operations(control: &Arc<Control>) -> Infallible {
         outcome?.then(|| tracing::info!("a new certificate is in use"));
         Ok(())
     });
-    tokio::join!(whole, due, look, call, trace, renew).0
+    let pulse = repeat("live charts cannot be kept", async || {
+        pulse::take(control).await?;
+        sleep(pulse::EVERY).await;
+        Ok(())
+    });
+    tokio::join!(whole, due, look, call, trace, renew, pulse).0
 }
 
 async fn repeat(failure: &str, mut step: impl AsyncFnMut() -> Result<()>) -> Infallible {

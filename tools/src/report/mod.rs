@@ -22,12 +22,18 @@ use columns::{COLUMNS, Column};
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Query {
     /// Any of campaign, advertiser, creative, style, publisher, app, scene, slot, dsp, placement, deal, os, country,
-    /// region, day and hour, with commas [default: campaign]
+    /// region, day and hour, with commas, or total [default: campaign]
     #[arg(long, value_name = "NAMES", value_parser = |text: &str| dimensions(text).map(|_| text.to_owned()))]
     by: Option<String>,
     /// With commas [default: all, or in a table the main ones]
     #[arg(long, value_name = "NAMES")]
     columns: Option<String>,
+    /// The column to sort by, greatest first [default: by what the rows are of]
+    #[arg(long, value_name = "NAME")]
+    sort: Option<String>,
+    /// Only the first rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
     /// The first local day, such as 2027-01-01
     #[arg(long, value_name = "DATE")]
     from: Option<String>,
@@ -82,6 +88,8 @@ pub(crate) struct Query {
 pub(crate) struct Report {
     selection: Selection,
     columns: Vec<&'static Column>,
+    sort: Option<&'static Column>,
+    limit: usize,
 }
 
 fn names(text: &str) -> impl Iterator<Item = String> {
@@ -90,7 +98,7 @@ fn names(text: &str) -> impl Iterator<Item = String> {
 
 fn dimensions(text: &str) -> Result<Vec<Dimension>, serde::de::value::Error> {
     let mut by = Vec::new();
-    for name in names(text) {
+    for name in names(text).filter(|name| name != "total") {
         let dimension = Dimension::deserialize(name.into_deserializer())?;
         by.extend((!by.contains(&dimension)).then_some(dimension));
     }
@@ -160,7 +168,8 @@ impl Query {
             })
         };
         let columns = self.columns.as_deref().map(|text| names(text).map(find).collect()).transpose()?;
-        Ok(Report { selection, columns: columns.unwrap_or(possible) })
+        let sort = self.sort.as_deref().map(|name| find(name.trim().to_lowercase())).transpose()?;
+        Ok(Report { selection, columns: columns.unwrap_or(possible), sort, limit: self.limit.unwrap_or(usize::MAX) })
     }
 
     /// Unless it names its columns.
@@ -189,8 +198,13 @@ impl Report {
             });
             values.map(Value::from).chain(self.columns.iter().map(|column| (column.value)(&group))).collect()
         };
-        let groups = Reports::open(folder)?.groups(&self.selection)?;
-        Ok(Rows { header: self.header(), rows: groups.into_iter().map(row).collect() })
+        let mut groups = Reports::open(folder)?.groups(&self.selection)?;
+        if let Some(column) = self.sort {
+            // No figure is negative, so its bits sort as it does. Money is a string.
+            let figure = |value: Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).map(f64::to_bits);
+            groups.sort_by_cached_key(|group| std::cmp::Reverse(figure((column.value)(group))));
+        }
+        Ok(Rows { header: self.header(), rows: groups.into_iter().take(self.limit).map(row).collect() })
     }
 }
 

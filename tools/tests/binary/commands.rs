@@ -99,7 +99,7 @@ fn the_demo_serves_traffic_and_its_suggestions_work() {
     let mut demo = Process(command.stdout(std::fs::File::create(folder.path("tour")).unwrap()).spawn().unwrap());
     let tour = wait_for(|| Some(folder.read("tour")).filter(|tour| tour.ends_with(".\n") && tour.contains("Ctrl-C")));
     let commands: Vec<_> = tour.lines().filter_map(|line| shlex::split(line.strip_prefix("  ")?)).collect();
-    let (page, curl, data, commands) = (&commands[0][0], &commands[1], &commands[2][3], &commands[1..]);
+    let (page, curl, data, commands) = (&commands[1][0], &commands[2], &commands[3][3], &commands[2..]);
 
     let mut connection = Connection::to(curl[1].split('/').nth(2).unwrap().parse().unwrap());
     assert!(page.ends_with('/') && connection.get("/").body.contains("data-adshard-slot"));

@@ -12,6 +12,7 @@ mod changes;
 mod checks;
 mod clients;
 mod commands;
+mod console;
 mod conversions;
 mod creatives;
 mod door;

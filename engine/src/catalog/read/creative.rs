@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use super::exchange::supply;
 use super::reader::{Fields, Reader};
 use super::{Context, Conversions, actions, campaign, caps, guard, scalar};
-use crate::catalog::Creative;
+use crate::catalog::{Creative, FileUse};
 use crate::creative::macros::{self, Hole, Medium};
-use crate::creative::{BEFORE_CLICK_DOMAINS, Content, Rich, Trackers, Video};
+use crate::creative::{ASSET_PATH, BEFORE_CLICK_DOMAINS, Content, Rich, Trackers, Video};
 use crate::event::{Beacon, EventKind};
 use crate::exchange::filter::{domain, urls_in};
 use crate::frequency::Scope;
@@ -111,14 +111,25 @@ fn creative<'a>(
     let [title, description] =
         ["title", "description"].map(|key| reader.optional(fields, key, scalar::text).unwrap_or_default().into());
     let mut holes = Vec::new();
+    let probe = reader.probe;
+    let mut media = |url: &'a str, is_as_written: bool| match url.strip_prefix(ASSET_PATH) {
+        Some(name) if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '.') => {
+            Err("write the `url` that the upload gave, with nothing after it".into())
+        }
+        Some(name) => probe(FileUse::Asset, name).map(|()| macros::mark_own(url, &mut holes).into()),
+        None => scalar::web_url(url).and_then(|ascii| {
+            macros::mark(if is_as_written { url.into() } else { ascii }, Medium::Url, context.schema, &mut holes)
+        }),
+    };
+    let image_url = reader.optional(fields, "image_url", |url| media(url, true));
+    let video = video(reader, fields, |url| media(url, false));
     let mut marked = |url: Cow<'a, str>| macros::mark(url, Medium::Url, context.schema, &mut holes);
-    let image_url = reader.optional(fields, "image_url", |url| scalar::web_url(url).and(marked(url.into())));
     let landing = reader.required(fields, "landing_url", |url| {
         let (ascii, written) = (scalar::web_url(url)?, marked(url.into())?);
         Ok((if ascii == url { written.clone() } else { marked(ascii)? }, written))
     });
     let actions = actions::read(reader, fields, landing.as_ref().map_or("", |(_, written)| written), &mut marked);
-    let (trackers, video) = (trackers(reader, fields, &mut marked), video(reader, fields, &mut marked));
+    let trackers = trackers(reader, fields, &mut marked);
     let size = reader.optional(fields, "size", supply::size);
     let rich = Rich {
         width: size.map(|[width, _]| width),
@@ -237,7 +248,7 @@ fn trackers<'a>(
 fn video<'a>(
     reader: &mut Reader<'_>,
     creative: Fields<'a>,
-    marked: &mut impl FnMut(Cow<'a, str>) -> Result<Cow<'a, str>, String>,
+    url: impl FnOnce(&'a str) -> Result<Cow<'a, str>, String>,
 ) -> Option<Box<Video>> {
     let fields = reader.fields(creative.get("video")?, &["url", "duration", "size", "mime"])?;
     let length = |text| {
@@ -245,10 +256,7 @@ fn video<'a>(
             .filter(|&seconds| seconds <= supply::MAX_VIDEO_SECONDS)
             .ok_or("a video is at most an hour long".into())
     };
-    let (url, seconds) = (
-        reader.required(fields, "url", |url| marked(scalar::web_url(url)?)),
-        reader.required(fields, "duration", length),
-    );
+    let (url, seconds) = (reader.required(fields, "url", url), reader.required(fields, "duration", length));
     let mime = reader.optional(fields, "mime", supply::mime).unwrap_or("video/mp4".into());
     let [width, height] = reader.required(fields, "size", supply::size)?;
     Some(Box::new(Video { url: url?.into(), mime, seconds: seconds?, width, height }))

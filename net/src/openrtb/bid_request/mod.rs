@@ -64,7 +64,7 @@ impl Call<'_, '_> {
         json.section("ext", |json| (self.is_old().then(|| members(json)), ext(json)).1);
     }
 
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+    pub fn write(&self, out: &mut Vec<u8>) {
         let none = Context::default();
         let (context, signals) = (self.context().unwrap_or(&none), self.request.privacy.as_deref());
         Json(out).object("", |json| {

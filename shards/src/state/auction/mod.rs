@@ -11,6 +11,7 @@ use adshard_engine::auction::{Auction, Gate, Invitation, Refusal};
 use adshard_engine::budget::Ledger;
 use adshard_engine::decision::Standing;
 use adshard_engine::device::User;
+use adshard_engine::exchange::ArchivedDsp;
 use adshard_engine::frequency::Record;
 use adshard_engine::inventory::checks::{Question, Verdicts};
 use adshard_engine::reason::Reason;
@@ -59,6 +60,12 @@ pub(crate) struct Called {
     pub reply: Result<Vec<u8>, Refusal>,
 }
 
+impl Called {
+    fn new(dsp: usize, invitations: SmallVec<[usize; 2]>) -> Called {
+        Called { dsp, invitations, sent: Vec::new(), reply: Err(Reason::Timeout.into()) }
+    }
+}
+
 impl Solicited {
     /// The auction with every bid judged, and what is left of this. Call it once.
     pub fn open<'a>(
@@ -75,6 +82,19 @@ impl Solicited {
             openrtb::enter_bids(&mut auction, snapshot, request, &self.id, &call.invitations, &call.reply);
         }
         (auction, self)
+    }
+
+    /// Leaves one call, to this DSP, whether or not it is worth making. Returns why it is not, or `None` if the DSP has
+    /// no placement here.
+    pub(crate) fn keep_only(&mut self, position: usize, dsp: &ArchivedDsp) -> Option<Option<Refusal>> {
+        self.invitations.retain(|invitation| invitation.dsp == position);
+        self.invitations.truncate(if adapter::of(&dsp.wire).takes_several() { usize::MAX } else { 1 });
+        let refusal = self.invitations.first()?.refusal.clone();
+        for invitation in &mut self.invitations {
+            invitation.is_open |= invitation.refusal.take().is_some() && !dsp.is_deals_only;
+        }
+        self.calls = vec![Called::new(position, (0..self.invitations.len()).collect())];
+        Some(refusal)
     }
 }
 
@@ -107,12 +127,7 @@ impl State {
                 .find(|call| call.dsp == dsp && adapter::of(&root.exchange.dsps[dsp].wire).takes_several())
             {
                 Some(call) => call.invitations.push(at),
-                None => calls.push(Called {
-                    dsp,
-                    invitations: [at].into_iter().collect(),
-                    sent: Vec::new(),
-                    reply: Err(Reason::Timeout.into()),
-                }),
+                None => calls.push(Called::new(dsp, [at].into_iter().collect())),
             }
         }
         Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls, questions: Vec::new() }
@@ -158,7 +173,7 @@ impl State {
         (at, clock): (Moment, f64),
         send: impl FnOnce(&Outgoing<'_>, Duration),
     ) {
-        let (Asking { live, request, user, traffic, .. }, call) = (asking, &solicited.calls[nth]);
+        let (Asking { live, request, traffic, .. }, call) = (asking, &solicited.calls[nth]);
         let root = live.snapshot.root();
         let dsp = &root.exchange.dsps[call.dsp];
         let outcome = gate.map_or(Err(Reason::TooManyCalls), |gate| {
@@ -172,13 +187,32 @@ impl State {
             solicited.calls.remove(nth);
             return;
         }
-        let invitations: SmallVec<[_; 4]> = call.invitations.iter().map(|&at| &solicited.invitations[at]).collect();
         if traffic != Traffic::Test {
             self.tally.prepare(at, &self.live.snapshot, &mut self.batches);
-            self.tally.count_call(invitations[0].names(root, None));
+            self.tally.count_call(solicited.invitations[call.invitations[0]].names(root, None));
         }
+        let sent = self.with_call((asking, common), (solicited, nth), at.second, |call, wait| {
+            let outgoing = adapter::request(call);
+            send(&outgoing, wait);
+            if request.visitor.is_debug { outgoing.body.0.clone() } else { Vec::new() }
+        });
+        solicited.calls[nth].sent = sent;
+    }
+
+    /// `then` is given the `nth` call, and how long to wait for it.
+    #[inline]
+    pub(crate) fn with_call<T>(
+        &self,
+        (Asking { live, request, user, traffic, .. }, common): (Asking<'_, '_>, &Common),
+        (solicited, nth): (&Solicited, usize),
+        now: Second,
+        then: impl FnOnce(&Call<'_, '_>, Duration) -> T,
+    ) -> T {
+        let (root, call) = (live.snapshot.root(), &solicited.calls[nth]);
+        let dsp = &root.exchange.dsps[call.dsp];
+        let invitations: SmallVec<[_; 4]> = call.invitations.iter().map(|&at| &solicited.invitations[at]).collect();
         let wait = allowed_milliseconds(request).min(dsp.wire.timeout_ms.to_native());
-        let outgoing = adapter::request(&Call {
+        let call = Call {
             root,
             request,
             auction: &solicited.id,
@@ -186,14 +220,11 @@ impl State {
             invitations: &invitations,
             user: user.map(|user| user.key),
             may_identify: request.may_identify_to(dsp),
-            buyer_id: self.buyer_id(user, dsp, at.second),
+            buyer_id: self.buyer_id(user, dsp, now),
             tmax: passed_on(wait),
             is_test: traffic == Traffic::Test,
             common,
-        });
-        send(&outgoing, Duration::from_millis(wait.into()));
-        if request.visitor.is_debug {
-            solicited.calls[nth].sent.clone_from(&outgoing.body.0);
-        }
+        };
+        then(&call, Duration::from_millis(wait.into()))
     }
 }

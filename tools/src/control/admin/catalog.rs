@@ -5,10 +5,11 @@ use std::time::SystemTime;
 
 use adshard_engine::catalog::MAX_CATALOG_BYTES;
 use adshard_engine::decision::{self, Explanation, Focus, Standing};
+use adshard_engine::device::User;
 use adshard_engine::enrich::{Enricher, Sources};
 use adshard_engine::preview::Preview;
 use adshard_net::ads;
-use adshard_shards::Live;
+use adshard_shards::{Live, Solicited};
 use adshard_storage::{CatalogSource, text};
 use anyhow::Context;
 use axum::Json;
@@ -19,7 +20,7 @@ use tokio::task::spawn_blocking;
 use super::changes::Proposer;
 use super::{Params, Refusal};
 use crate::control::Control;
-use crate::control::api::{CampaignQuery, PublishQuery, Published};
+use crate::control::api::{CampaignQuery, ExplainQuery, PublishQuery, Published};
 
 pub(super) async fn publish(
     proposer: Proposer,
@@ -41,18 +42,33 @@ pub(super) async fn publish(
     proposer.replace(given, base).await
 }
 
+pub(super) fn user_of(control: &Control, body: &[u8]) -> Result<Option<User>, Refusal> {
+    Ok(ads::read_request(body).map_err(Refusal::bad_request)?.device_id().map(|device| control.fleet.user(&device)))
+}
+
 pub(super) async fn explain(
     State(control): State<Arc<Control>>,
-    Params(query): Params<CampaignQuery>,
+    Params(CampaignQuery { campaign }): Params<CampaignQuery>,
+    Params(ExplainQuery { most }): Params<ExplainQuery>,
     body: Bytes,
 ) -> Result<Json<Explanation>, Refusal> {
-    let user =
-        ads::read_request(&body).map_err(Refusal::bad_request)?.device_id().map(|device| control.fleet.user(&device));
-    let blocks = control.whole().await.and(Ok(control.blocks.lock().await.clone()))?;
-    let (known, billing) = control.fleet.inspect(user).await?;
+    let user = user_of(&control, &body)?;
+    control.whole().await?;
     let rehearsal = control.fleet.rehearse(user, body.clone()).await?;
-    let (Live { snapshot, knowledge, .. }, mut solicited) =
-        rehearsal.context("the user's shard could not read the request")?;
+    let rehearsal = rehearsal.context("the user's shard could not read the request")?;
+    explained(control, body, rehearsal, campaign, most).await.map(Json)
+}
+
+/// Decides the ad request in `body` with the bids that were solicited for it.
+pub(super) async fn explained(
+    control: Arc<Control>,
+    body: Bytes,
+    (Live { snapshot, knowledge, .. }, mut solicited): (Live, Solicited),
+    campaign: Option<String>,
+    most: Option<usize>,
+) -> Result<Explanation, Refusal> {
+    let (user, blocks) = (user_of(&control, &body)?, control.blocks.lock().await.clone());
+    let (known, billing) = control.fleet.inspect(user).await?;
     spawn_blocking(move || {
         let (mut request, now) = (ads::read_request(&body)?, SystemTime::now().into());
         let notes = known.as_ref().map_or(&[][..], |known| &known.notes);
@@ -68,11 +84,11 @@ pub(super) async fn explain(
             &snapshot,
             &request,
             standing,
-            Focus { campaign: query.campaign.as_deref(), most: None, blocks },
+            Focus { campaign: campaign.as_deref(), most, blocks },
             Some(&mut auction),
             &mut rand::rng(),
         );
-        explanation.map(Json).map_err(Refusal::bad_request)
+        explanation.map_err(Refusal::bad_request)
     })
     .await?
 }

@@ -1,23 +1,29 @@
-//! The admin port. Nothing on it answers without a token.
+//! The admin port. Nothing on it but the console's files answers without a token.
 
 mod access;
 mod algebra;
+mod assets;
 mod audiences;
 pub(super) mod blocks;
+mod campaigns;
 mod catalog;
 mod changes;
+mod console;
 mod delivery;
 mod keys;
 mod objects;
 mod openapi;
 mod preview;
+mod reports;
 mod routes;
 mod secrets;
 mod server;
+mod targeting;
 mod traffic;
 mod upload;
 mod users;
 mod versions;
+mod workbench;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,18 +35,16 @@ use adshard_shards::state::Unchanged;
 use adshard_storage::StorageError;
 use axum::extract::{FromRequest, FromRequestParts, Request, State};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json, Router, middleware};
+use axum::{Json, Router, middleware};
 use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 
 use super::api::{Failure, Page, PageQuery};
 use super::{Conflict, Control, Missing, Mistake};
-use access::Caller;
 
 type Shared = State<Arc<Control>>;
 type Answer<T> = Result<Json<T>, Refusal>;
@@ -67,6 +71,7 @@ pub(super) async fn serve(listener: std::net::TcpListener, token: String, contro
         })
         .layer(middleware::from_fn_with_state((control.clone(), Arc::<str>::from(token)), access::identify))
         .with_state(control);
+    let app = console::files().fallback_service(app);
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
@@ -137,8 +142,27 @@ impl PageQuery {
 
     fn page<T>(&self, items: Vec<T>, key: impl Fn(&T) -> String) -> Answer<Page<T>> {
         let is_full = items.len() == self.limit()?;
-        Ok(Json(Page { next: items.last().filter(|_| is_full).map(key), items }))
+        Ok(Json(Page { next: items.last().filter(|_| is_full).map(key), items, total: None }))
     }
+
+    /// `ids` come in any order.
+    fn page_by_id<'i, T>(&self, ids: impl Iterator<Item = &'i str>, item: impl Fn(&str) -> T) -> Answer<Page<T>> {
+        let (mut ids, limit) = (Vec::from_iter(ids), self.limit()?);
+        let total = Some(ids.len());
+        ids.retain(|&id| Some(id) > self.after.as_deref());
+        let has_more = ids.len() > limit;
+        has_more.then(|| ids.select_nth_unstable(limit));
+        ids.truncate(limit);
+        ids.sort_unstable();
+        let next = ids.last().filter(|_| has_more).map(|&id| id.into());
+        Ok(Json(Page { items: ids.into_iter().map(item).collect(), next, total }))
+    }
+}
+
+async fn whole_body(body: axum::body::Body, max_bytes: usize, remedy: &str) -> Result<bytes::Bytes, Refusal> {
+    let too_large =
+        |_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB; {remedy}", max_bytes >> 20));
+    axum::body::to_bytes(body, max_bytes).await.map_err(too_large)
 }
 
 /// A request's JSON, whatever its content type.
@@ -148,13 +172,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Document<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, _: &S) -> Result<Document<T>, Refusal> {
-        let too_large = || {
-            Refusal(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is over {} MiB; send it in parts", MAX_DOCUMENT_BYTES >> 20),
-            )
-        };
-        let body = axum::body::to_bytes(request.into_body(), MAX_DOCUMENT_BYTES).await.map_err(|_| too_large())?;
+        let body = whole_body(request.into_body(), MAX_DOCUMENT_BYTES, "send it in parts").await?;
         serde_json::from_slice(&body).map(Document).map_err(Refusal::bad_request)
     }
 }
@@ -188,18 +206,4 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         (self.0, Json(Failure { error: self.1 })).into_response()
     }
-}
-
-async fn report(
-    State(control): Shared,
-    Extension(caller): Extension<Caller>,
-    Params(mut query): Params<crate::report::Query>,
-) -> Result<Response, Refusal> {
-    if let Some((scope, id)) = caller.scope
-        && query.filter_of(scope).replace(id.clone()).is_some_and(|asked| asked != id)
-    {
-        return Err(Refusal(StatusCode::FORBIDDEN, format!("this token sees only `{id}`")));
-    }
-    let report = query.check().map_err(Refusal::bad_request)?;
-    spawn_blocking(move || Ok(Json(report.run(&control.folder)?).into_response())).await?
 }

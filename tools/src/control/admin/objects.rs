@@ -1,6 +1,6 @@
 //! The catalog, one object or setting at a time.
 
-use adshard_engine::catalog::objects::{Edit, KINDS, read_value};
+use adshard_engine::catalog::objects::{Edit, KINDS, Objects, read_value};
 use adshard_engine::catalog::{Format, KEYS};
 use adshard_engine::fold;
 use axum::extract::State;
@@ -19,6 +19,7 @@ use crate::control::api::{Page, PageQuery, Published, Role, SearchQuery};
 use crate::control::changes::DAILY_KINDS;
 
 const MAX_EDITS: usize = 100_000;
+const MAX_WORDS: usize = 16;
 
 #[derive(Deserialize)]
 pub(super) struct Place {
@@ -53,13 +54,15 @@ impl Caller {
             .ok_or(Refusal(StatusCode::FORBIDDEN, "this token sees only its advertiser's campaigns".into()))
     }
 
-    fn owns(&self, campaign: &Value) -> bool {
+    pub(super) fn owns(&self, campaign: &Value) -> bool {
         self.scope.as_ref().is_none_or(|(_, advertiser)| text(&campaign["advertiser"]) == *advertiser)
     }
 
     fn expect_right_to(&self, edit @ Edit { kind, id, before, after }: &Edit) -> Result<(), Refusal> {
         self.expect_kind(kind, id.is_some())?;
-        self.expect(if id.is_some() && DAILY_KINDS.contains(&kind.as_str()) {
+        // Any other source is a file or a URL that the server would read.
+        let is_upload = kind == "audiences" && before.iter().chain(after).all(|list| list["source"] == "upload");
+        self.expect(if id.is_some() && (DAILY_KINDS.contains(&kind.as_str()) || is_upload && before.is_none()) {
             Role::Trafficker
         } else {
             Role::Manager
@@ -83,19 +86,35 @@ pub(super) async fn list(
     Params(SearchQuery { search }): Params<SearchQuery>,
 ) -> Answer<Page<Value>> {
     caller.expect_kind(&kind, true)?;
-    let ((_, objects), search) = (control.objects().await?, search.as_deref().map(fold));
+    let (_, objects) = control.objects().await?;
     spawn_blocking(move || {
-        let mut all = Vec::from_iter(objects.list(&kind).filter(|(id, _)| Some(*id) > query.after.as_deref()));
-        all.sort_unstable();
-        let found =
-            all.into_iter().filter(|(_, json)| search.as_ref().is_none_or(|search| fold(json).contains(search)));
-        let own =
-            found.filter_map(|(id, _)| Some((id, objects.get(&kind, Some(id)).filter(|object| caller.owns(object))?)));
-        let items =
-            own.take(query.limit()?).map(|(id, object)| json!({ "id": id, "etag": etag(&object), "object": object }));
-        query.page(items.collect(), |item: &Value| text(&item["id"]))
+        query.page_by_id(self::search(&objects, &kind, &caller, search.as_deref()), |id| {
+            let object = objects.get(&kind, Some(id)).unwrap_or_default();
+            json!({ "id": id, "etag": etag(&object), "object": object })
+        })
     })
     .await?
+}
+
+/// The IDs of the caller's objects that have every word in some value.
+pub(super) fn search<'o>(
+    objects: &'o Objects,
+    kind: &str,
+    caller: &Caller,
+    words: Option<&str>,
+) -> impl Iterator<Item = &'o str> {
+    let escaped = |word: &str| json!(word).to_string().split_off(1).strip_suffix('"').unwrap_or_default().to_owned();
+    let words = Vec::from_iter(fold(words.unwrap_or_default()).split_whitespace().take(MAX_WORDS).map(escaped));
+    let owner = caller.scope.as_ref().map(|(_, advertiser)| escaped(advertiser));
+    let is_in_key =
+        |rest: &str| rest.trim_start_matches(|c: char| c.is_ascii_lowercase() || c == '_').starts_with("\":");
+    let has = move |json: &str, word: &String| json.match_indices(word.as_str()).any(|(at, _)| !is_in_key(&json[at..]));
+    let is_found = move |&(id, json): &(&str, &str)| {
+        let folded = if words.is_empty() { String::new() } else { fold(json) };
+        let is_own = |owner| json.contains(owner) && objects.get(kind, Some(id)).is_some_and(|it| caller.owns(&it));
+        words.iter().all(|word| has(&folded, word)) && owner.as_ref().is_none_or(is_own)
+    };
+    objects.list(kind).filter(is_found).map(|(id, _)| id)
 }
 
 pub(super) async fn settings(State(control): Shared) -> Answer<Map<String, Value>> {
@@ -128,7 +147,7 @@ pub(super) async fn write(
     {
         object.shift_insert(0, "id".into(), id.as_str().into());
     }
-    let make = move |objects: &adshard_engine::catalog::objects::Objects, caller: &Caller| {
+    let make = move |objects: &Objects, caller: &Caller| {
         let mut edit = Edit { before: objects.get(&kind, id.as_deref()), kind, id, after: given };
         if let (Method::PATCH, Some(mut patched), Some(patch)) = (method.clone(), edit.before.clone(), &edit.after) {
             json_patch::merge(&mut patched, patch);

@@ -11,8 +11,8 @@ use http::Method;
 
 use super::access::Guard;
 use super::{
-    MAX_DOCUMENT_BYTES, access, algebra, audiences, blocks, catalog, changes, delivery, keys, objects, openapi,
-    preview, report, secrets, server, traffic, upload, users, versions,
+    MAX_DOCUMENT_BYTES, access, algebra, assets, audiences, blocks, campaigns, catalog, changes, delivery, keys,
+    objects, openapi, preview, reports, secrets, server, targeting, traffic, upload, users, versions, workbench,
 };
 use crate::control::Control;
 use crate::control::api::Role::{Admin, Manager, Monitor, Operator, Trafficker, Viewer};
@@ -78,7 +78,7 @@ impl Route {
 }
 
 pub(super) fn all() -> Vec<Route> {
-    [of_catalog(), of_changes(), of_audiences(), of_server(), of_access()].into_iter().flatten().collect()
+    [of_catalog(), of_editors(), of_changes(), of_audiences(), of_server(), of_access()].into_iter().flatten().collect()
 }
 
 #[rustfmt::skip]
@@ -104,19 +104,45 @@ fn of_catalog() -> Vec<Route> {
             .proposing().body(r#"[{"kind": "slots", "id": "top", "before": null, "after": {"id": "top"}}]"#)
             .also_for(OWN_CAMPAIGNS),
         route(POST, api::EXPLAIN, Trafficker, catalog::explain, "Why each campaign and DSP does or does not serve")
-            .query::<api::CampaignQuery>().body(r#"{"slots": [{"id": "top"}]}"#).up_to(MAX_BODY_BYTES).unaudited(),
+            .query::<api::CampaignQuery>().query::<api::ExplainQuery>()
+            .body(r#"{"slots": [{"id": "top"}]}"#).up_to(MAX_BODY_BYTES).unaudited(),
         route(POST, api::PREVIEW, Trafficker, preview::link, "A link that shows a campaign in place")
             .query::<api::PreviewQuery>(),
-        route(GET, api::REPORT, Viewer, report, "A report").query::<crate::report::Query>().also_for(ANY_SCOPE),
+        route(GET, api::REPORT, Viewer, reports::json, "A report").query::<crate::report::Query>().also_for(ANY_SCOPE),
+        route(GET, api::REPORT_CSV, Viewer, reports::csv, "A report, as CSV")
+            .query::<crate::report::Query>().also_for(ANY_SCOPE),
         route(GET, api::DELIVERY, Viewer, delivery::list, "Each campaign's pace, and what holds it back")
             .query::<api::CampaignQuery>(),
     ]
 }
 
 #[rustfmt::skip]
+fn of_editors() -> Vec<Route> {
+    vec![
+        route(GET, api::CAMPAIGNS, Viewer, campaigns::list, "Campaigns by ID, with how each stands")
+            .query::<PageQuery>().query::<api::SearchQuery>().query::<api::StandQuery>().also_for(OWN_CAMPAIGNS),
+        route(GET, api::PACING, Viewer, campaigns::pacing, "How a campaign stands, and what is due of it by when")
+            .also_for(OWN_CAMPAIGNS),
+        route(GET, api::TARGETING, Viewer, targeting::attributes, "The attributes that targeting may name")
+            .also_for(OWN_CAMPAIGNS),
+        route(POST, api::TARGETING, Viewer, targeting::check, "An expression's faults, or its tree")
+            .body(r#"{"targeting": "os = ios"}"#).also_for(OWN_CAMPAIGNS).unaudited(),
+        route(GET, api::ASSETS, Viewer, assets::list, "Uploaded pictures and videos").query::<PageQuery>(),
+        route(POST, api::ASSETS, Trafficker, assets::upload, "Store a picture or a video, and serve it")
+            .body("the file").also_for(OWN_CAMPAIGNS),
+        route(DELETE, api::ASSET, Manager, assets::delete, "Delete a file that no creative shows"),
+        route(POST, api::TRIAL, Trafficker, workbench::sound, "A DSP's bid request, and the verdict on its reply")
+            .body(r#"{"request": {"slots": [{"id": "top"}]}, "send": true}"#).unaudited(),
+        route(POST, api::MAPPING, Manager, workbench::map, "What each mapping rule does to a document")
+            .body(r#"{"rules": [{"to": "b", "from": "a"}], "document": {"a": 1}}"#).unaudited(),
+    ]
+}
+
+#[rustfmt::skip]
 fn of_changes() -> Vec<Route> {
     vec![
-        route(GET, api::VERSIONS, Viewer, versions::list, "Versions, newest first").query::<PageQuery>(),
+        route(GET, api::VERSIONS, Viewer, versions::list, "Versions, newest first")
+            .query::<PageQuery>().query::<api::HistoryQuery>(),
         route(GET, api::VERSION, Viewer, versions::show, "A version, with its edits"),
         route(GET, api::VERSION_TEXT, Viewer, versions::export, "A version as a catalog file"),
         route(POST, api::ROLLBACK, Manager, versions::roll_back, "Make a new version that equals this one").proposing(),
@@ -167,6 +193,7 @@ fn of_server() -> Vec<Route> {
         route(GET, api::METRICS, Monitor, server::metrics, "Metrics for Prometheus"),
         route(GET, api::STATUS, Monitor, server::status, "The program, the version and the caller").also_for(ANY_SCOPE),
         route(GET, api::OPENAPI, Monitor, openapi::document, "This document").also_for(ANY_SCOPE),
+        route(GET, api::LIVE, Monitor, server::live, "Recent traffic, alerts and DSPs' health").query::<api::LiveQuery>(),
         route(GET, api::SHARDS, Monitor, server::shards, "Each shard's counts"),
         route(GET, api::ROUTING, Monitor, server::routing, "The ports, and each partition's owner"),
         route(POST, api::DRAIN, Operator, server::drain, "Give a shard's partitions to the others"),
@@ -176,6 +203,8 @@ fn of_server() -> Vec<Route> {
         route(POST, api::CHECKPOINT, Operator, server::checkpoint, "Write a checkpoint now"),
         route(POST, api::UPGRADE, Operator, server::upgrade, "Hand the ports to the program that is now on disk"),
         route(GET, api::REQUEST, Trafficker, traffic::look_up, "A past request, and a debug device's trace"),
+        route(GET, api::EXPLAIN_REQUEST, Trafficker, traffic::explain, "A past request, explained on its own version")
+            .query::<api::CampaignQuery>().query::<api::ExplainQuery>(),
         route(POST, api::CAPTURE, Operator, traffic::capture, "Live ad requests, as JSON lines")
             .query::<api::CaptureQuery>(),
         route(GET, api::SHADOW, Viewer, traffic::shadow, "Shadow decisions beside the other server's"),

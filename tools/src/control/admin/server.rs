@@ -16,10 +16,12 @@ use tokio::task::spawn_blocking;
 
 use super::access::Caller;
 use super::{Answer, Named, Params, Refusal, Shared, parsed};
-use crate::control::api::{MoveQuery, Moved, RebalanceQuery, Routing};
+use crate::control::api::{LiveQuery, MoveQuery, Moved, RebalanceQuery, Routing};
+use crate::control::monitor::pulse::MAX_MINUTES;
 use crate::control::routing::{Plan, rearrange};
-use crate::control::{Conflict, Control, monitor};
+use crate::control::{Conflict, Control, monitor, now};
 use crate::input;
+use crate::report::local_time;
 
 /// For the reply to leave before the program does.
 const BEFORE_UPGRADE: Duration = Duration::from_millis(200);
@@ -29,13 +31,24 @@ pub(super) async fn metrics(State(control): Shared) -> Result<impl IntoResponse,
 }
 
 pub(super) async fn status(State(control): Shared, Extension(caller): Extension<Caller>) -> Json<Value> {
+    let snapshot = control.snapshot();
     Json(json!({
         "program": env!("CARGO_PKG_VERSION"),
         "start": control.started.0,
         "uptime_seconds": control.started.1.elapsed().as_secs(),
         "catalog_version": control.live.borrow().version,
         "caller": caller,
+        "public_url": control.fleet.url_base(),
+        "currency": &*snapshot.root().settings.currency,
+        "timezone": snapshot.calendar().name(),
+        "time": local_time(snapshot.calendar().moment(now())),
     }))
+}
+
+pub(super) async fn live(State(control): Shared, Params(LiveQuery { minutes }): Params<LiveQuery>) -> Answer<Value> {
+    let minutes = Some(minutes.unwrap_or(5)).filter(|minutes| (1..=MAX_MINUTES).contains(minutes));
+    let minutes = minutes.ok_or_else(|| Refusal::bad_request(format!("`minutes` is from 1 to {MAX_MINUTES}")))?;
+    Ok(Json(control.recent.lock().await.of_last(minutes)))
 }
 
 pub(super) async fn shards(State(control): Shared) -> Answer<Vec<ShardStats>> {

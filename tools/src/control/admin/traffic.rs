@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use adshard_engine::decision::{Explanation, Focus};
 use adshard_engine::device::DeviceId;
 use adshard_engine::sample::Sample;
 use anyhow::Context;
@@ -13,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::server::watch_time;
 use super::{Answer, Named, Params, Refusal, Shared, parsed};
-use crate::control::api::CaptureQuery;
+use crate::control::api::{CampaignQuery, CaptureQuery, ExplainQuery};
 use crate::control::{Conflict, Control};
 use crate::lines::decision;
 use crate::{input, spare_time};
@@ -33,6 +34,22 @@ pub(super) async fn look_up(State(control): Shared, Named(id): Named<String>) ->
         return Err(Refusal(StatusCode::NOT_FOUND, decision::NOT_FOUND.into()));
     }
     Ok(Json(json!({ "decision": logged, "trace": trace })))
+}
+
+pub(super) async fn explain(
+    State(control): Shared,
+    Named(id): Named<String>,
+    Params(CampaignQuery { campaign }): Params<CampaignQuery>,
+    Params(ExplainQuery { most }): Params<ExplainQuery>,
+) -> Answer<Explanation> {
+    let id = input::request_id(&id).map_err(Refusal::bad_request)?;
+    control.fleet.flush_log().await?;
+    let found = spare_time::run(move || {
+        let focus = Focus { campaign: campaign.as_deref(), most, blocks: None };
+        decision::find(&control.folder, id, |logged| crate::explain::logged(&control.folder, logged, focus))
+    });
+    let found = found.await??.ok_or(Refusal(StatusCode::NOT_FOUND, decision::NOT_FOUND.into()))?;
+    found.map(Json).map_err(Refusal::bad_request)
 }
 
 /// The same device keeps the same pseudonym, so that caps work when it is replayed.

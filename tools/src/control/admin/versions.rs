@@ -1,5 +1,6 @@
 //! The catalog's history.
 
+use adshard_engine::catalog::objects::Edit;
 use adshard_storage::{CatalogStore, CatalogVersion};
 use anyhow::Context;
 use axum::Json;
@@ -9,19 +10,20 @@ use tokio::task::spawn_blocking;
 
 use super::changes::Proposer;
 use super::{Answer, Named, Params, Refusal, Shared};
-use crate::control::api::{Page, PageQuery, Published};
+use crate::control::api::{HistoryQuery, Page, PageQuery, Published};
 use crate::control::catalogs::{Given, MAX_LISTED_EDITS};
 use crate::control::{Conflict, Control};
 
 const NAMED_EDITS: usize = 5;
+/// For one page, which may then be short and still have a next.
+const MAX_SEARCHED: usize = 2000;
 
 fn find(store: &CatalogStore, number: u32) -> Result<CatalogVersion, Refusal> {
     store.version(number)?.ok_or_else(|| Refusal::not_found(format!("version {number}")))
 }
 
-fn summary(control: &Control, store: &CatalogStore, version: &CatalogVersion) -> Result<Value, Refusal> {
-    let edits = store.edits(version)?;
-    Ok(json!({
+fn summary(control: &Control, version: &CatalogVersion, edits: &[Edit]) -> Value {
+    json!({
         "number": version.number,
         "state": if version.number == control.live.borrow().version { "live" } else if version.is_trial { "canary only" } else { "past" },
         "created": version.created.timestamp().to_string(),
@@ -29,20 +31,28 @@ fn summary(control: &Control, store: &CatalogStore, version: &CatalogVersion) ->
         "note": version.note,
         "touches": Vec::from_iter(edits.iter().take(NAMED_EDITS).map(|edit| edit.name()).chain((edits.len() > NAMED_EDITS).then(|| "…".into()))),
         "has_more_edits": edits.len() > MAX_LISTED_EDITS,
-    }))
+    })
 }
 
-pub(super) async fn list(State(control): Shared, Params(query): Params<PageQuery>) -> Answer<Page<Value>> {
+pub(super) async fn list(
+    State(control): Shared,
+    Params(query): Params<PageQuery>,
+    Params(HistoryQuery { object }): Params<HistoryQuery>,
+) -> Answer<Page<Value>> {
     spawn_blocking(move || {
         let (store, mut before, mut items) =
             (control.catalogs.own_store()?, query.before()?.unwrap_or(u32::MAX), Vec::new());
-        while items.len() < query.limit()?
-            && let Some(version) = store.before(before)?
-        {
-            items.push(summary(&control, &store, &version)?);
+        for _ in 0..MAX_SEARCHED {
+            let Some(version) = store.before(before)? else { return Ok(Json(Page { items, next: None, total: None })) };
+            if items.len() == query.limit()? {
+                break;
+            }
+            let edits = store.edits(&version)?;
+            let is_wanted = object.as_ref().is_none_or(|object| edits.iter().any(|edit| edit.name() == *object));
+            items.extend(is_wanted.then(|| summary(&control, &version, &edits)));
             before = version.number;
         }
-        query.page(items, |version| version["number"].to_string())
+        Ok(Json(Page { items, next: Some(before.to_string()), total: None }))
     })
     .await?
 }
@@ -50,8 +60,9 @@ pub(super) async fn list(State(control): Shared, Params(query): Params<PageQuery
 pub(super) async fn show(State(control): Shared, Named(number): Named<u32>) -> Answer<Value> {
     let store = control.catalogs.store();
     let version = find(&store, number)?;
-    let mut shown = summary(&control, &store, &version)?;
-    shown["edits"] = json!(store.edits(&version)?);
+    let edits = store.edits(&version)?;
+    let mut shown = summary(&control, &version, &edits);
+    shown["edits"] = json!(edits);
     Ok(Json(shown))
 }
 

@@ -1,5 +1,6 @@
 //! The admin API's paths and bodies, for its server and its client.
 
+mod editors;
 mod operations;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use adshard_storage::audiences::Kind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use editors::*;
 pub(crate) use operations::*;
 
 use crate::audiences::status::Status;
@@ -23,6 +25,7 @@ pub(crate) const SHARDS: &str = "/shards";
 pub(crate) const ROUTING: &str = "/routing";
 pub(crate) const CATALOG: &str = "/catalog";
 pub(crate) const REPORT: &str = "/report";
+pub(crate) const REPORT_CSV: &str = "/report.csv";
 pub(crate) const EXPLAIN: &str = "/explain";
 pub(crate) const PREVIEW: &str = "/preview";
 pub(crate) const DELIVERY: &str = "/delivery";

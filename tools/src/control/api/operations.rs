@@ -37,6 +37,7 @@ pub(crate) const UPGRADE: &str = "/upgrade";
 pub(crate) const INSPECT: &str = "/users/inspect";
 pub(crate) const RESET: &str = "/users/reset";
 pub(crate) const REQUEST: &str = "/requests/{id}";
+pub(crate) const EXPLAIN_REQUEST: &str = "/requests/{id}/explanation";
 pub(crate) const CAPTURE: &str = "/capture";
 pub(crate) const SHADOW: &str = "/shadow";
 pub(crate) const OPENAPI: &str = "/openapi.json";
@@ -59,6 +60,9 @@ pub(crate) struct Page<T> {
     pub items: Vec<T>,
     /// The next page's `after`, if there may be one.
     pub next: Option<String>,
+    /// Over all pages, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<usize>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -73,7 +77,7 @@ pub(crate) struct PageQuery {
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct SearchQuery {
-    /// Only objects that have this text anywhere, in any letter case
+    /// Only objects that have each of these words in some value, in any letter case
     pub search: Option<String>,
 }
 

@@ -197,6 +197,11 @@ pub(super) async fn reject_all_of(control: &Arc<Control>, author: &str, by: &str
     Ok(())
 }
 
+/// Whether a change that waits has this text anywhere.
+pub(super) fn any_mentions(control: &Control, text: &str) -> Result<bool> {
+    Ok(control.registry.all::<Proposal>()?.iter().any(|(_, proposal)| json!(proposal).to_string().contains(text)))
+}
+
 /// If one is running, also one that was being compiled.
 pub(super) async fn end_canary(control: &Arc<Control>, cause: &str) -> Result<()> {
     let running = (control.turn.lock().await, control.canary.borrow().as_ref().map(|canary| canary.change)).1;

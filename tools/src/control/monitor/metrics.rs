@@ -9,14 +9,13 @@ use adshard_shards::{Histogram, STAGES, ShardMetrics};
 use anyhow::Result;
 use serde_json::json;
 
+use super::alerts::Condition;
 use crate::control::Control;
-use crate::control::api::{Change, ChangeState};
 
 /// The catalog's first have labels of their own, and all others share one.
 const MAX_SLOTS: usize = 500;
 const MAX_DSPS: usize = 200;
 const OTHER: &str = "(other)";
-const RECENT_CHANGES: usize = 200;
 
 /// Of `shard list`: each field, and what it counts.
 const SHARD_COUNTERS: [(&str, &str); 25] = [
@@ -142,7 +141,7 @@ impl Families {
         for (stage, times) in STAGES.iter().zip(stages) {
             self.add_times(
                 "stage_duration_seconds",
-                "Time in each stage, of one ad request in 64.",
+                "Time in each stage, of a sample of ad requests.",
                 ("stage", stage),
                 times,
             );
@@ -172,25 +171,17 @@ pub(in crate::control) async fn text(control: &Control) -> Result<String> {
         &[],
         control.settings.shards.user_bytes as f64,
     );
-    let failed = control.keeper.statuses(root, None).iter().filter(|list| list.error.is_some()).count();
-    all.add("failed_imports", "Lists whose sources cannot be read.", &[], failed as f64);
-    let waiting = control
-        .registry
-        .page::<Change>(None, RECENT_CHANGES)?
-        .iter()
-        .filter(|it| it.state == ChangeState::Waiting)
-        .count();
-    all.add("changes_waiting", "Changes that wait for approval.", &[], waiting as f64);
+    let Condition { failed_imports, changes_waiting, is_certificate_bad, free_bytes } = Condition::of(control)?;
+    all.add("failed_imports", "Lists whose sources cannot be read.", &[], failed_imports.len() as f64);
+    all.add("changes_waiting", "Changes that wait for approval.", &[], changes_waiting as f64);
     all.add(
         "starts_after_failure",
         "Failures of shards in a row that led to this start.",
         &[],
         crate::control::restart::failures().into(),
     );
-    let is_bad = control.is_certificate_bad.load(std::sync::atomic::Ordering::Relaxed);
-    all.add("certificate_unusable", "Whether the certificate's files cannot be used.", &[], is_bad.into());
-    let space = rustix::fs::statvfs(control.folder.path())?;
-    all.add("disk_free_bytes", "Room on the data folder's disk.", &[], (space.f_bavail * space.f_frsize) as f64);
+    all.add("certificate_unusable", "Whether the certificate's files cannot be used.", &[], is_certificate_bad.into());
+    all.add("disk_free_bytes", "Room on the data folder's disk.", &[], free_bytes as f64);
 
     let mut out = String::new();
     for (name, (kind, help, samples)) in all.0 {

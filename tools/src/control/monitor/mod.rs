@@ -1,6 +1,8 @@
 //! What the server tells others about itself.
 
+mod alerts;
 pub(super) mod metrics;
+pub(super) mod pulse;
 pub(super) mod traces;
 pub(super) mod webhooks;
 

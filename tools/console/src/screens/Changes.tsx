@@ -1,0 +1,311 @@
+// The catalog's history, and the changes that wait.
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { callForText, change, path } from "../api/client";
+import { useGet } from "../api/hooks";
+import type { Change, Edit, Page, Version } from "../api/types";
+import { Form } from "../edit/Form";
+import { ChangeOptions, propose, publish } from "../edit/publish";
+import { counted, titled } from "../format";
+import { asText, type JsonObject } from "../json";
+import { download } from "../parts/Code";
+import { Diff } from "../parts/Diff";
+import { Badge, Card, Facts, Message, Screen, Tabs, Time, When, type Tone } from "../parts/layout";
+import { Action, Dialog, notify, Opener } from "../parts/overlays";
+import { PAGE, Pager, Table } from "../parts/Table";
+import { go, link, useRoute } from "../route";
+import { useSession } from "../session";
+import { Blocks } from "./Blocks";
+
+const TONES: Record<string, Tone> = {
+  live: "good",
+  waiting: "warn",
+  scheduled: "warn",
+  canary: "warn",
+  failed: "bad",
+  rolled_back: "bad",
+};
+const MOST_TOUCHED = 5;
+
+const State = ({ state }: { state: string }): VNode => <Badge tone={TONES[state]}>{titled(state)}</Badge>;
+const touched = ({ touches }: Change): string =>
+  [...touches.slice(0, MOST_TOUCHED), ...(touches.length > MOST_TOUCHED ? ["…"] : [])].join(", ");
+const approvals = (it: Change): string =>
+  it.approvals_needed ? `${it.approved_by.length} of ${it.approvals_needed}` : "";
+
+export function Versions({ object }: { object?: string }): VNode {
+  const loaded = useGet<Page<Version>>("/versions", { object, after: useRoute().query.after, limit: PAGE }, 10);
+  return (
+    <Card>
+      <When loaded={loaded}>
+        {(page) => (
+          <>
+            <Table
+              label="Versions"
+              rows={page.items}
+              empty="No version lists an edit of it."
+              columns={[
+                {
+                  name: "Version",
+                  cell: ({ number, state }) => (
+                    <>
+                      <a href={link("version", { id: number })}>Version {number}</a>{" "}
+                      {state !== "past" && <State state={state} />}
+                    </>
+                  ),
+                },
+                { name: "When", cell: ({ created }) => <Time at={created} /> },
+                { name: "By", cell: ({ author }) => author },
+                { name: "Edits", look: "long", cell: ({ touches }) => touches.join(", ") },
+                { name: "Note", look: "long", cell: ({ note }) => note },
+              ]}
+            />
+            <Pager page={page} />
+          </>
+        )}
+      </When>
+    </Card>
+  );
+}
+
+function Policy(): VNode | null {
+  const [{ data }, { may }, [form, setForm]] = [
+    useGet<{ low: number; high: number }>("/policy"),
+    useSession(),
+    useState<JsonObject>(),
+  ];
+  if (!data) return null;
+  const value = form ?? data;
+  const save = (): Promise<unknown> =>
+    change("PUT", "/policy", { query: { low: asText(value.low), high: asText(value.high) } });
+  const edit = may("admin") && (
+    <Opener label="Change" about="the policy">
+      {(close) => (
+        <Dialog
+          title="Approvals that a change needs"
+          action="Save"
+          onSubmit={save}
+          onClose={() => (setForm(undefined), close())}
+        >
+          <Form
+            value={value}
+            onChange={setForm}
+            fields={[
+              { key: "low", label: "Of low risk", required: true },
+              { key: "high", label: "Of high risk", required: true },
+            ]}
+          />
+          <p class="hint">No one approves their own change, so there must be enough other managers.</p>
+        </Dialog>
+      )}
+    </Opener>
+  );
+  return (
+    <Card title="Policy" actions={edit}>
+      <p>
+        A change of up to 50 campaigns, advertisers and categories is of low risk, and needs{" "}
+        {counted(data.low, "approval")}. Any other needs {data.high}.
+      </p>
+    </Card>
+  );
+}
+
+function Approvals(): VNode {
+  const loaded = useGet<Page<Change>>("/changes", { after: useRoute().query.after, limit: PAGE }, 5);
+  return (
+    <>
+      <Card>
+        <When loaded={loaded}>
+          {(page) => (
+            <>
+              <Table
+                label="Changes"
+                rows={page.items}
+                empty="No change has had to wait. Those that need approval, are scheduled or run as a canary are listed here."
+                columns={[
+                  { name: "Change", cell: ({ id }) => <a href={link("change", { id })}>Change {id}</a> },
+                  { name: "State", cell: State },
+                  { name: "Approvals", cell: approvals },
+                  { name: "By", cell: ({ author }) => author },
+                  { name: "Goes live", cell: ({ at }) => <Time at={at} /> },
+                  { name: "Edits", look: "long", cell: touched },
+                  { name: "Note", look: "long", cell: ({ note }) => note },
+                ]}
+              />
+              <Pager page={page} />
+            </>
+          )}
+        </When>
+      </Card>
+      <Policy />
+    </>
+  );
+}
+
+export function Changes(): VNode {
+  const { tab = "versions" } = useRoute().query;
+  const waiting = useGet<Page<Change>>("/changes", {}, 10).data?.items.filter(
+    ({ state }) => state === "waiting",
+  ).length;
+  const tabs = Object.entries({
+    versions: "Versions",
+    approvals: waiting ? `Approvals (${waiting})` : "Approvals",
+    blocks: "Emergency blocks",
+  });
+  return (
+    <Screen title="Changes">
+      <Tabs
+        label="Kinds of change"
+        tabs={tabs.map(([key, name]) => [name, link("changes", { tab: key }), key === tab])}
+      />
+      {tab === "blocks" ? <Blocks /> : tab === "approvals" ? <Approvals /> : <Versions />}
+    </Screen>
+  );
+}
+
+function Undoing({
+  label,
+  warning,
+  run,
+}: {
+  label: string;
+  warning: string;
+  run: (options: JsonObject) => Promise<unknown>;
+}): VNode {
+  const [options, setOptions] = useState<JsonObject>({});
+  return (
+    <Opener label={label}>
+      {(close) => (
+        <Dialog
+          title={`${label}?`}
+          action="Roll back"
+          isRisky
+          onSubmit={() => run(options).then(() => go(link("changes")))}
+          onClose={close}
+        >
+          <p>{warning}</p>
+          <ChangeOptions value={options} onChange={setOptions} />
+        </Dialog>
+      )}
+    </Opener>
+  );
+}
+
+export function OneVersion(): VNode {
+  const [{ id = "" }, { may, catalog_version }] = [useRoute().query, useSession()];
+  const loaded = useGet<Version & { edits: Edit[] }>(path`/versions/${id}`);
+  const { state, edits = [], has_more_edits } = loaded.data ?? {};
+  async function save(): Promise<void> {
+    const text = await callForText("GET", path`/versions/${id}/export`);
+    download(`catalog-${id}.${text.trimStart().startsWith("{") ? "json" : "yaml"}`, text);
+  }
+  const reversed = edits.map((edit) => ({ ...edit, before: edit.after, after: edit.before })).reverse();
+  const actions = loaded.data && (
+    <>
+      <Action label="Download" run={save} />
+      {may("trafficker") && !!edits.length && !has_more_edits && (
+        <Undoing
+          label="Undo this version"
+          warning="Only the edits below are undone, as a new version. It is refused if what they touch has changed since."
+          run={(options) => publish(reversed, { note: `undo version ${id}`, ...options })}
+        />
+      )}
+      {may("manager") && state !== "live" && (
+        <Undoing
+          label="Roll back to this version"
+          warning={`The whole catalog becomes what it was in version ${id}. That undoes every edit since, up to version ${catalog_version}.`}
+          run={(options) => propose(path`/versions/${id}/rollback`, undefined, options)}
+        />
+      )}
+    </>
+  );
+  return (
+    <Screen
+      title={`Version ${id}`}
+      up={["Changes", link("changes")]}
+      badge={state && state !== "past" && <State state={state} />}
+      actions={actions}
+    >
+      <When loaded={loaded}>
+        {({ author, created, note }) => (
+          <>
+            <Card>
+              <Facts
+                facts={[
+                  ["By", author],
+                  ["When", <Time at={created} />],
+                  ["Note", note],
+                ]}
+              />
+            </Card>
+            <Card
+              title="Edits"
+              hint={has_more_edits ? "Only the first are listed. Download it to see all." : undefined}
+            >
+              <Diff edits={edits} />
+            </Card>
+          </>
+        )}
+      </When>
+    </Screen>
+  );
+}
+
+export function OneChange(): VNode {
+  const [{ id = "" }, { may, caller }] = [useRoute().query, useSession()];
+  const loaded = useGet<Change & { edits: Edit[] }>(path`/changes/${id}`, {}, 5);
+  const { state = "", author, approved_by } = loaded.data ?? {};
+  async function decide(how: string): Promise<void> {
+    const { state, cause } = await change<Change>("POST", path`/changes/${id}/${how}`);
+    notify(
+      `Change ${id} is ${titled(state).toLowerCase()}${cause ? `: ${cause}` : "."}`,
+      state === "failed" ? "bad" : "good",
+    );
+  }
+  const actions = may("manager") && (
+    <>
+      {state === "waiting" && author !== caller.name && !approved_by?.includes(caller.name) && (
+        <Action label="Approve" look="main" run={() => decide("approve")} />
+      )}
+      {state === "canary" && (
+        <Action label="Promote" look="main" warning="It goes live on every shard now." run={() => decide("promote")} />
+      )}
+      {["waiting", "scheduled", "canary"].includes(state) && (
+        <Action label="Reject" look="danger" warning="It will not go live." run={() => decide("reject")} />
+      )}
+    </>
+  );
+  return (
+    <Screen
+      title={`Change ${id}`}
+      up={["Approvals", link("changes", { tab: "approvals" })]}
+      badge={state && <State state={state} />}
+      actions={actions}
+    >
+      <When loaded={loaded}>
+        {(it) => (
+          <>
+            <Card>
+              <Facts
+                facts={[
+                  ["By", it.author],
+                  ["Proposed", <Time at={it.proposed} />],
+                  ["Goes live", it.at && <Time at={it.at} />],
+                  ["Risk", titled(it.risk)],
+                  ["Approvals", [approvals(it), it.approved_by.join(", ")].filter(Boolean).join(": ")],
+                  ["Became", it.version && <a href={link("version", { id: it.version })}>Version {it.version}</a>],
+                  ["Why it is not live", it.cause && <Message text={it.cause} />],
+                  ["Note", it.note],
+                ]}
+              />
+              {state === "waiting" && author === caller.name && <p class="hint">Another manager must approve it.</p>}
+            </Card>
+            <Card title="Edits">
+              <Diff edits={it.edits} />
+            </Card>
+          </>
+        )}
+      </When>
+    </Screen>
+  );
+}

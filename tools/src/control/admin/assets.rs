@@ -1,0 +1,78 @@
+//! Uploading the pictures and videos that creatives show.
+
+use adshard_engine::creative::ASSET_PATH;
+use adshard_engine::signature::sign;
+use adshard_net::assets::{TYPES, type_of};
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
+
+use super::{Answer, Named, Params, Refusal, Shared, whole_body};
+use crate::control::Conflict;
+use crate::control::api::{Page, PageQuery};
+use crate::control::changes::{self, Turn};
+
+const MAX_BYTES: usize = 64 << 20;
+/// Each is mapped, and a process may have 65,530 mappings.
+const MAX_FILES: usize = 40_000;
+
+fn described(name: &str, content: &[u8]) -> Value {
+    let size = type_of(name).filter(|kind| kind.starts_with("image/")).and_then(|_| imagesize::blob_size(content).ok());
+    json!({
+        "name": name,
+        "url": format!("{ASSET_PATH}{name}"),
+        "type": type_of(name),
+        "bytes": content.len(),
+        "size": size.map(|size| format!("{}x{}", size.width, size.height)),
+    })
+}
+
+pub(super) async fn upload(State(control): Shared, body: Body) -> Answer<Value> {
+    let content = whole_body(body, MAX_BYTES, "make the file smaller, or keep it on a CDN").await?;
+    spawn_blocking(move || {
+        let Some(ending) = infer::get(&content).map(|kind| kind.extension()).filter(|it| type_of(it).is_some()) else {
+            let known = TYPES.map(|(ending, _)| ending.to_uppercase()).join(", ");
+            return Err(Refusal::bad_request(format!("this file is none of {known}; save it as one of those")));
+        };
+        // With the salt, no one can guess the address of a draft's picture.
+        let name = format!("{:.32}.{ending}", sign(&format!("{:?}", control.fleet.salt().0), &[b"asset", &content]));
+        let (assets, asset) = (&control.catalogs.assets, described(&name, &content));
+        if asset["size"].is_null() && type_of(&name).is_some_and(|kind| kind.starts_with("image/")) {
+            return Err(Refusal::bad_request("this picture is damaged; save it again"));
+        }
+        if assets.files.len() >= MAX_FILES && !assets.has(&name) {
+            return Err(Conflict(format!("there are {MAX_FILES} files; delete some that no creative uses")).into());
+        }
+        assets.add(&name, &content)?;
+        Ok(Json(asset))
+    })
+    .await?
+}
+
+pub(super) async fn list(State(control): Shared, Params(query): Params<PageQuery>) -> Answer<Page<Value>> {
+    spawn_blocking(move || {
+        let files = control.catalogs.assets.files.pin();
+        query.page_by_id(files.keys().map(String::as_str), |name| described(name, files.get(name).map_or(&[], |it| it)))
+    })
+    .await?
+}
+
+pub(super) async fn delete(State(control): Shared, Named(name): Named<String>) -> Answer<Value> {
+    let turn = Turn::take(&control).await?;
+    spawn_blocking(move || {
+        let url = format!("{ASSET_PATH}{name}");
+        if let Some((campaign, _)) = turn.objects.list("campaigns").find(|(_, json)| json.contains(&url)) {
+            return Err(Conflict(format!("campaign `{campaign}` shows it; change that first")).into());
+        }
+        if control.canary.borrow().is_some() || changes::any_mentions(&control, &url)? {
+            return Err(
+                Conflict("a change that waits or runs as a canary may show it; decide that first".into()).into()
+            );
+        }
+        let is_gone = control.catalogs.assets.remove(&name)?;
+        is_gone.then(|| Json(json!({}))).ok_or_else(|| Refusal::not_found(format!("file `{name:.64}`")))
+    })
+    .await?
+}
