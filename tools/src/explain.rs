@@ -21,6 +21,18 @@ pub(crate) fn logged(folder: &DataFolder, logged: &LoggedDecision<'_>, focus: Fo
     let mut explanation = offline(&snapshot, &logged.request(), user, logged.at.second, focus)?;
     for (slot, logged) in explanation.slots.iter_mut().zip(&logged.slots) {
         slot.bids = logged.bids.iter().map(BidOutcome::from).collect();
+        // The log says who won, whatever would win without those bids, counts and spend.
+        for outcome in &mut slot.campaigns {
+            let ad = logged.ads.iter().map(|labels| labels.unpack()).find(|ad| ad.campaign == outcome.campaign);
+            (outcome.reason, outcome.detail) = match (ad, outcome.reason) {
+                (Some(ad), _) => (None, format!("creative `{}`", ad.creative)),
+                (None, None) => {
+                    let detail = "it matches, and lost then to a bid, a draw, its caps or its budget";
+                    (logged.no_fill.or(Some(Reason::Outranked)), detail.into())
+                }
+                (None, Some(_)) => continue,
+            };
+        }
     }
     Ok(explanation)
 }

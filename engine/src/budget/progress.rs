@@ -35,6 +35,7 @@ pub struct Progress<'s> {
     pub limit: Option<Gauge<'s>>,
     /// Whether ads whose events are awaited hold all that is left of a limit.
     is_held: bool,
+    is_draft: bool,
 }
 
 /// Amounts are shares of the limit.
@@ -57,6 +58,7 @@ impl Progress<'_> {
     /// What keeps it from serving at all.
     pub fn stop(&self) -> Option<Reason> {
         match self.pace {
+            Pace::Paused if self.is_draft => Some(Reason::Draft),
             Pace::Paused => Some(Reason::Paused),
             Pace::NotStarted => Some(Reason::NotStarted),
             Pace::Ended => Some(Reason::Ended),
@@ -82,7 +84,7 @@ impl Ledger {
         };
         let (price, at) = (campaign.price.to_native(), calendar.moment(now));
         let demand = Demand { limits: campaign.limits(), price, plan: None, now: at, held_until: now };
-        Progress { pace, limit, is_held: Trial::of(self).could_hold(&demand).is_err() }
+        Progress { pace, limit, is_draft: campaign.is_draft, is_held: Trial::of(self).could_hold(&demand).is_err() }
     }
 
     pub fn has_shown(&self, campaign: &ArchivedCampaign, day: Day) -> bool {

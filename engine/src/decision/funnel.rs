@@ -67,12 +67,13 @@ impl<'s> Funnels<'s> {
             let has_won = |&entry: &u32| winners.contains(&root.campaigns[entry as usize].id.as_str());
             let has_room = filling.vacancies > winners.len();
             let last_winner = matches.iter().copied().rfind(has_won).unwrap_or(0);
+            // By rank, so that a winner shuts out those below it, as it did then.
             for entry in matches.iter().copied() {
                 let was_offered = has_room || root.campaigns[entry as usize].end_of_ties <= last_winner;
                 let reason = (!has_won(&entry)).then(|| loss(&mut page, &filling, entry, was_offered));
                 *self.outcomes.entry(entry).or_default().entry(reason).or_default() += weight;
+                has_won(&entry).then(|| page.push(&mut filling, entry, (0, None)));
             }
-            matches.into_iter().filter(has_won).for_each(|entry| page.push(&mut filling, entry, (0, None)));
         }
     }
 
@@ -89,7 +90,8 @@ impl<'s> Funnels<'s> {
 }
 
 fn loss<'s>(page: &mut Page<'s, '_, '_>, filling: &Filling<'s>, entry: u32, was_offered: bool) -> Reason {
-    if let Err(refusal) = page.admit(filling, entry).and(page.admit_slot(filling)) {
+    let of_slot = if filling.vacancies > 0 { page.admit_slot(filling) } else { Ok(()) };
+    if let Err(refusal) = page.admit(filling, entry).and(of_slot) {
         return refusal.reason;
     }
     let campaign = &page.root.campaigns[entry as usize];

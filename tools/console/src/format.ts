@@ -15,7 +15,7 @@ export const percent = formatter({ style: "percent", maximumFractionDigits: 1 })
 export const finePercent = formatter({ style: "percent", maximumFractionDigits: 2 });
 const large = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const small = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 4 });
-export const money = (value: Figure): string => (Number(value) < 1 ? small : large)(value);
+export const money = (value: Figure): string => (Number(value) < 0.1 ? small : large)(value);
 
 export function duration(seconds: number | null): string {
   if (seconds === null) return NONE;

@@ -13,7 +13,7 @@ apps:
 
 slots:
   - { id: home_feed, app: daily_news, max_ads: 3, floor_cpm: "0.50" }
-  - { id: article_banner, app: daily_news, sizes: ["300x250"] }
+  - { id: article_banner, app: daily_news, sizes: ["300x250"], floor_cpm: "0.25" }
 
 audiences:
   - { id: subscribers, source: subscribers.txt }
@@ -83,7 +83,7 @@ campaigns:
     advertiser: wander
     slots: [home_feed, article_banner]
     price: { cpm: "2.10" }
-    goal: { impressions: 200000 }
+    goal: { daily: { impressions: 200000 } }
     targeting: interest in [travel, music] or country != us
     creatives:
       - { id: lisbon, title: Three days in Lisbon, landing_url: "https://wander.example.com/lisbon" }

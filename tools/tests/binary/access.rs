@@ -31,7 +31,8 @@ fn no_route_answers_without_its_role() {
                 let is_open = needed <= 2 && operation["x-scopes"].as_array().unwrap().contains(&json!(scope));
                 assert_eq!(status(token), if is_open { 400 } else { 403 }, "{call} for one {scope}");
             }
-            assert!(method == "get" || needed >= 2 || path.ends_with("overlap"), "a viewer may {call}");
+            let only_reads = method == "get" || path.ends_with("overlap") || path.ends_with("targeting");
+            assert!(only_reads || needed >= 2, "a viewer may {call}");
             walked += 1;
         }
     }

@@ -141,3 +141,22 @@ fn a_trafficker_declares_only_lists_that_are_uploaded() {
         |source| server.call(&tina, "PUT /api/v1/objects/audiences/a", "", &json!({"source": source}).to_string());
     assert_eq!(["catalog.yaml", "upload"].map(|source| declare(source).status), [403, 200]);
 }
+
+#[test]
+fn the_funnel_and_a_past_request_blame_what_really_kept_a_campaign_out() {
+    let campaigns = [
+        ("best", "price: {cpm: 9}, category: shoes, exclusive: true, caps: {impressions: 1, per: day}"),
+        ("rival", "category: shoes, budget: {daily: 20}"),
+        ("unready", "draft: true"),
+    ];
+    let server = Server::start(&campaigns, "");
+    let ask = || server.connect().ask(r#"{"device": {"id": "u1"}, "slots": [{"id": "top", "count": 2}]}"#).json();
+    let explained = |reply: Value| {
+        let path = format!("GET /requests/{}/explanation", reply["request_id"].as_str().unwrap());
+        column(&server.api(&path, "").json()["slots"][0]["campaigns"], "/reason")
+    };
+    assert_eq!(explained(ask()), json!([null, "category_exclusion", "draft"]));
+    assert_eq!(column(&server.json("delivery"), "/held_back_by"), json!([null, "category_exclusion", "draft"]));
+    // A user who had seen nothing would get the first again.
+    assert_eq!(explained(ask()), json!(["outranked", null, "draft"]));
+}

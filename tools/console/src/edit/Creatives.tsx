@@ -21,13 +21,13 @@ const MAIN: Field[] = [
   { key: "landing_url", label: "Landing page", required: true, placeholder: "https://", wide: true },
   { key: "description", label: "Description", wide: true },
   { key: "image_url", label: "Picture", placeholder: "Upload one, or give its URL" },
-  { key: "size", label: "Size", placeholder: "300x250" },
+  { key: "size", label: "Size", placeholder: "e.g. 300x250" },
 ];
 const FURTHER: Field[] = [
   { key: "html", label: "Third-party tag", type: "area", wide: true, hint: "HTML, with macros such as `${CLICK_URL}`" },
   { key: "video.url", label: "Video" },
-  { key: "video.duration", label: "Video length", placeholder: "30s" },
-  { key: "video.size", label: "Video size", placeholder: "640x360" },
+  { key: "video.duration", label: "Video length", placeholder: "e.g. 30s" },
+  { key: "video.size", label: "Video size", placeholder: "e.g. 640x360" },
   { key: "weight", label: "Weight", placeholder: "1", hint: "0 switches it off" },
   { key: "slots", label: "Only in slots", type: "list", offers: { kind: "slots" } },
   { key: "draft", label: "Creative is a draft", type: "flag" },

@@ -121,8 +121,8 @@ export function FieldOf({
       </Labelled>
     );
   return (
-    <fieldset class={field.wide === false ? "field" : "field wide"}>
-      <legend class={field.noun === "" ? "unseen" : undefined}>{label}</legend>
+    <fieldset class="field wide">
+      <legend class={field.isUnlabelled ? "unseen" : undefined}>{label}</legend>
       <Widget {...control} />
       {hint && (
         <small>

@@ -173,7 +173,7 @@ const Targeting: Widget = ({ value, onChange }) => {
       <Area
         id={id}
         rows={2}
-        placeholder="country in [at, de] and os = ios"
+        placeholder="e.g. country in [at, de] and os = ios"
         value={text}
         fault={current?.faults[0]?.message}
         onChange={(it) => onChange(orNone(it))}

@@ -15,6 +15,8 @@ export interface Field {
   placeholder?: string;
   required?: boolean;
   wide?: boolean;
+  /** Of a group whose label would only repeat what is beside it. */
+  isUnlabelled?: boolean;
   offers?: Offers;
   /** Of `select`, and of the values of `pairs`. The first is what no value means. */
   options?: [string, string][];

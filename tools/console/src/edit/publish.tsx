@@ -7,16 +7,11 @@ import { notify } from "../parts/overlays";
 import { Form } from "./Form";
 import type { Field } from "./fields";
 
-/** The catalog would have errors. */
-export class Faulty extends Error {
-  constructor(readonly faults: string[]) {
-    super(faults.slice(0, 5).join(". "));
-  }
-}
+const MOST_FAULTS = 5;
 
-export function announce({ version, change, faults }: Published): void {
+function announce({ version, change, faults }: Published): void {
   const of = (severity: string): string[] => faults.filter((it) => it.severity === severity).map((it) => it.message);
-  if (!change && version === null) throw new Faulty(of("error"));
+  if (!change && version === null) throw new Error(of("error").slice(0, MOST_FAULTS).join(". "));
   const waits = { waiting: "waits for approval", scheduled: "is scheduled" }[change?.state ?? ""] ?? "runs as a canary";
   notify(change ? `Change ${change.id} ${waits}. Follow it under Changes.` : `Version ${version} is live.`);
   of("warning").forEach((warning) => notify(warning, "warn"));

@@ -9,7 +9,7 @@ import { TARGETING } from "./Targeting";
 
 export const ID: Field = { key: "id", label: "ID", required: true };
 export const PAUSED: Field = { key: "paused", label: "Paused", type: "flag" };
-export const FLOOR: Field = { key: "floor_cpm", label: "Floor CPM", placeholder: "0.50" };
+export const FLOOR: Field = { key: "floor_cpm", label: "Floor CPM", placeholder: "e.g. 0.50" };
 
 export const idsOf = (kind: string, label: string, more: Partial<Field> = {}): Field => ({
   key: kind,
@@ -30,7 +30,7 @@ export const SCHEDULE: Section = {
 };
 export const WHO: Section = {
   title: "Targeting",
-  fields: [{ key: "targeting", label: "Targeting", type: TARGETING, noun: "" }],
+  fields: [{ key: "targeting", label: "Targeting", type: TARGETING, isUnlabelled: true }],
 };
 
 export const LIMITS: Field[] = [
@@ -50,7 +50,7 @@ const Price: Widget = ({ value, onChange, id }) => {
       <Text
         id={id}
         required
-        placeholder="4.20"
+        placeholder="e.g. 4.20"
         value={asText(price[unit])}
         onChange={(it) => onChange({ ...price, [unit]: it })}
       />

@@ -22,22 +22,34 @@ interface Props {
   leastTop?: number;
   /** If each point is of a whole hour or day, and so is drawn as a column. */
   period?: "hour" | "day";
+  /** The first and the last time to show, beyond those of the points. */
+  span?: [number, number];
   empty?: string;
 }
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [180, 58, 10, 10, 24];
 const ROOM_FOR_A_TIME = 120;
+const LEAST_COLUMNS = 7;
 
 /** The least round number that is enough, and whose half is round. */
 function roundedUp(value: number): number {
   const unit = 10 ** Math.floor(Math.log10(value));
-  return unit * ([1, 2, 4, 6, 8].find((factor) => factor * unit >= value) ?? 10);
+  return unit * ([1, 2, 3, 4, 5, 6, 8].find((factor) => factor * unit >= value) ?? 10);
 }
 
 const grainOf = (span: number): Grain =>
   span <= DAY / 100 ? "second" : span <= DAY * 1.1 ? "minute" : span <= 5 * DAY ? "hour" : "day";
 
-export function Chart({ label, series, format, zone, leastTop = 0, period, empty = "Nothing yet." }: Props): VNode {
+export function Chart({
+  label,
+  series,
+  format,
+  zone,
+  leastTop = 0,
+  period,
+  span,
+  empty = "Nothing yet.",
+}: Props): VNode {
   const box = useRef<HTMLElement>(null);
   const [width, setWidth] = useState(0);
   const [pointed, setPointed] = useState<number>();
@@ -50,7 +62,9 @@ export function Chart({ label, series, format, zone, leastTop = 0, period, empty
   const all = series.flatMap(({ points }) => points);
   const times = [...new Set(all.map(([time]) => time))].sort((a, b) => a - b);
   const step = period === "day" ? DAY : period === "hour" ? DAY / 24 : 0;
-  const [first, last] = [(times[0] ?? 0) - step / 2, (times.at(-1) ?? 0) + step / 2];
+  const end = span?.[1] ?? times.at(-1) ?? 0;
+  const start = span?.[0] ?? Math.min(times[0] ?? 0, end - (LEAST_COLUMNS - 1) * step);
+  const [first, last] = [start - step / 2, end + step / 2];
   const top = roundedUp(all.reduce((most, [, value]) => Math.max(most, value ?? 0), leastTop) || 1);
   const x = (time: number): number => LEFT + ((time - first) / (last - first || 1)) * (width - LEFT - RIGHT);
   const y = (value: number): number => HEIGHT - BOTTOM - (value / top) * (HEIGHT - BOTTOM - TOP);
@@ -58,16 +72,23 @@ export function Chart({ label, series, format, zone, leastTop = 0, period, empty
   const nearest = (pixel: number): number =>
     times.reduce((a, b) => (Math.abs(x(b) - pixel) < Math.abs(x(a) - pixel) ? b : a));
   const marks = Math.max(2, Math.floor((width - LEFT) / ROOM_FOR_A_TIME));
-  const markAt = (nth: number): number => nearest(LEFT + ((nth + 0.5) / marks) * (width - LEFT - RIGHT));
+  const markAt = (nth: number): number => {
+    const along = ((nth + 0.5) / marks) * (last - first);
+    return period ? start + Math.floor(along / step) * step : nearest(x(first + along));
+  };
+  // A plan runs on into the future, and is read where the figures end.
+  const now = Math.max(
+    ...series.filter(({ look }) => look !== "plan").map(({ points }) => points.at(-1)?.[0] ?? first),
+  );
   const valueAt = ({ points }: Series): number | null | undefined =>
-    points.findLast(([time, value]) => (pointed === undefined ? value !== null : time <= pointed))?.[1];
+    points.findLast(([time, value]) => (pointed === undefined ? value !== null && time <= now : time <= pointed))?.[1];
 
   function walk(event: KeyboardEvent): void {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (by) setPointed(times[pointed === undefined ? times.length - 1 : times.indexOf(pointed) + by] ?? pointed);
   }
 
-  function draw({ name, points, look = undefined }: Series): VNode {
+  function draw({ name, points, look }: Series): VNode {
     const column = Math.min(56, Math.max(1, (x(first + step) - LEFT) * 0.8));
     const steps = points.map(([time, value], at) => {
       if (value === null) return "";

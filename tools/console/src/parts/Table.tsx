@@ -19,14 +19,16 @@ interface Props<T> {
   columns: (Column<T> | false)[];
   empty: Children;
   keyOf?: (row: T) => string | number;
+  /** On a narrow screen it scrolls. Any other becomes a block for each row. */
+  isDense?: boolean;
 }
 
-export function Table<T>({ label, rows, columns, empty, keyOf }: Props<T>): VNode {
+export function Table<T>({ label, rows, columns, empty, keyOf, isDense }: Props<T>): VNode {
   const shown = columns.filter((column) => !!column);
   if (!rows.length) return <Empty>{empty}</Empty>;
   return (
     <div class="scroll" role="group" aria-label={label} tabIndex={0}>
-      <table>
+      <table class={isDense ? undefined : "folding"}>
         <thead>
           <tr>
             {shown.map(({ name, head, look, isSorted }) => (
@@ -40,7 +42,7 @@ export function Table<T>({ label, rows, columns, empty, keyOf }: Props<T>): VNod
           {rows.map((row, at) => (
             <tr key={keyOf?.(row) ?? at}>
               {shown.map(({ name, cell, look }) => (
-                <td key={name} class={look}>
+                <td key={name} class={look} data-name={name}>
                   {cell(row)}
                 </td>
               ))}

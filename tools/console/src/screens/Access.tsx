@@ -66,7 +66,7 @@ function NewToken(): VNode {
                 ...(mayLimit && scope
                   ? [{ key: "of", label: `${titled(scope)} ID`, required: true, offers: { kind: `${scope}s` } }]
                   : []),
-                { key: "expires", label: "Expires after", placeholder: "90d", hint: "Empty for never" },
+                { key: "expires", label: "Expires after", placeholder: "e.g. 90d", hint: "Empty for never" },
               ]}
             />
           </Dialog>

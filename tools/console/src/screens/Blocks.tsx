@@ -47,7 +47,7 @@ function BlockDialog({ onClose }: { onClose: () => void }): VNode {
             key: "name",
             label: "Name",
             required: true,
-            placeholder: EXAMPLES.get(kind),
+            placeholder: `e.g. ${EXAMPLES.get(kind)}`,
             offers: kind === "campaign" ? { kind: "campaigns" } : undefined,
             hint: kind === "creative" ? "Its campaign or DSP, a slash, and its ID" : undefined,
           },

@@ -2,9 +2,9 @@
 import type { VNode } from "preact";
 import { useGet } from "../api/hooks";
 import type { Campaign, Live, LivePoint, Page, ReportRow } from "../api/types";
-import { brief, count, counted, duration, money, percent } from "../format";
+import { brief, count, duration, money, percent } from "../format";
 import { Chart, type Series } from "../parts/Chart";
-import { Badge, Card, Empty, Message, Problem, Screen, Tabs, When } from "../parts/layout";
+import { Badge, Card, Message, Problem, Screen, Tabs, When } from "../parts/layout";
 import { Table } from "../parts/Table";
 import { here, link, linkTo, useRoute } from "../route";
 import { useSession } from "../session";
@@ -74,10 +74,9 @@ export function Overview(): VNode {
   });
   const chart = (label: string, format: (value: number) => string, series: Series[], leastTop?: number): VNode => (
     <Card title={label}>
-      <Chart {...{ label, format, series, leastTop }} zone={timezone} empty="No requests yet." />
+      <Chart {...{ label, format, series, leastTop }} zone={timezone} empty="Nothing yet." />
     </Card>
   );
-  const alerts = live.data?.alerts ?? [];
   const spans = [
     ["5", "5 minutes"],
     ["15", "15 minutes"],
@@ -91,6 +90,13 @@ export function Overview(): VNode {
       }
     >
       <Problem text={live.error ?? totals.error} />
+      {live.data?.alerts.map(({ about, is_urgent, message }) => (
+        <p key={message} class={is_urgent ? "note bad" : "note warn"}>
+          <a href={link(about, about === "changes" ? { tab: "approvals" } : {})}>
+            <Message text={message} />
+          </a>
+        </p>
+      ))}
       {may("viewer") && <FirstSteps />}
       {may("viewer") && <Totals row={totals.data?.[0]} suffix=" today" />}
       <div class="columns">
@@ -108,30 +114,7 @@ export function Overview(): VNode {
           line("Median", (it) => it.latency.p50),
           line("99th percentile", (it) => it.latency.p99, "second"),
         ])}
-        <Card title="Alerts" actions={!!alerts.length && <Badge tone="warn">{counted(alerts.length, "alert")}</Badge>}>
-          {alerts.length ? (
-            <ul class="plain stack tight">
-              {alerts.map(({ about, is_urgent, message }) => (
-                <li key={message} class={is_urgent ? "note bad" : "note warn"}>
-                  <a href={link(about, about === "changes" ? { tab: "approvals" } : {})}>
-                    <Message text={message} />
-                  </a>
-                </li>
-              ))}
-            </ul>
-          ) : (
-            !live.data?.points.length && <Empty>Nothing is wrong.</Empty>
-          )}
-          {!!live.data?.points.length && (
-            <Chart
-              label="Alerts"
-              format={count}
-              zone={timezone}
-              leastTop={2}
-              series={[line("Open alerts", (it) => it.alerts, "second")]}
-            />
-          )}
-        </Card>
+        {chart("Alerts", count, [line("Open alerts", (it) => it.alerts, "second")], 2)}
         {may("viewer") && <Attention />}
       </div>
     </Screen>

@@ -61,6 +61,7 @@ function rangesOf({ today }: Session): Record<string, [string, string]> {
   };
 }
 
+const inSentence = (name: string): string => nameOf(name).replace(/^[A-Z][a-z]/, (it) => it.toLowerCase());
 const optionsOf = (names: string[]): [string, string][] => names.map((name) => [name, nameOf(name)]);
 
 function Choices({ by, range, days }: { by: string[]; range: string; days: [string, string] }): VNode {
@@ -210,18 +211,24 @@ export function Reports(): VNode {
             series={[{ name: nameOf(metric), points }]}
             format={formatOf(metric)}
             period={grain}
+            span={grain === "day" && from && to ? [Date.parse(from), Date.parse(to)] : undefined}
             zone={grain === "day" ? "UTC" : session.timezone}
             empty="Nothing in this period."
           />
         </Card>
         {leaders && (
-          <Card title={`Most ${nameOf(sort).replace(/^[A-Z][a-z]/, (it) => it.toLowerCase())}`}>
+          <Card title={`Most ${inSentence(sort)}`}>
             <Bars rows={leaders} format={formatOf(sort)} empty="Nothing in this period." />
           </Card>
         )}
       </div>
       <Card
-        title={`By ${by.join(" and ")}`}
+        title={`By ${by.map(inSentence).join(" and ")}`}
+        hint={
+          by.includes("campaign") && !query.campaign
+            ? "DSPs' ads are in the totals above, and not in these rows."
+            : undefined
+        }
         actions={
           <Check value={!!query.columns} onChange={(is) => go(here({ columns: is ? "all" : "" }))}>
             All columns
@@ -233,6 +240,7 @@ export function Reports(): VNode {
             <>
               <Table
                 label="Report"
+                isDense
                 rows={rows.slice(0, MOST_ROWS)}
                 columns={columns}
                 empty="Nothing was served in this period, under these filters."

@@ -56,7 +56,7 @@ function Move({ shards }: { shards: Shard[] }): VNode {
                 key: "partitions",
                 label: "Partitions",
                 required: true,
-                placeholder: "7,100-199",
+                placeholder: "e.g. 7,100-199",
                 hint: "From 0 to 4095",
               },
               {

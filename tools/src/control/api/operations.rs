@@ -174,7 +174,7 @@ pub(crate) enum Role {
     Monitor,
     /// Reads reports, the catalog and its history
     Viewer,
-    /// Edits campaigns, advertisers, categories and audiences, and blocks ads
+    /// Edits campaigns, advertisers and categories, uploads audiences, and blocks ads
     Trafficker,
     /// Edits all of the catalog, approves changes, and exports and erases users
     Manager,

@@ -13,6 +13,7 @@ const FIELDS: Field[] = [
   {
     key: "slots",
     label: "Slots",
+    isUnlabelled: true,
     type: "rows",
     noun: "slot",
     fields: [{ key: "id", label: "Slot", required: true, offers: { kind: "slots" } }],
