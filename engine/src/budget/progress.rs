@@ -51,6 +51,7 @@ pub struct Gauge<'s> {
 /// The shares of a limit that are due over its period.
 pub struct Line<'s> {
     pub limit: &'s Limit,
+    pub due_now: f64,
     pub points: Vec<(Second, f64)>,
 }
 
@@ -98,7 +99,8 @@ impl Ledger {
             let start = self.start_of(campaign, limit, calendar, now);
             let length = u64::from(plan.end(limit, now).0.checked_sub(start.0)?);
             let times = (0..=LINE_STEPS).map(|step| start.plus((length * step / LINE_STEPS) as u32));
-            Some(Line { limit, points: times.map(|at| (at, plan.share_due(&self.shape, limit, start, at))).collect() })
+            let due = |at| plan.share_due(&self.shape, limit, start, at);
+            Some(Line { limit, due_now: due(now), points: times.map(|at| (at, due(at))).collect() })
         };
         campaign.limits().iter().filter(|limit| plan.paces(limit)).filter_map(line).collect()
     }

@@ -19,6 +19,8 @@ pub struct Funnels<'s> {
     snapshot: &'s Snapshot,
     unavailable: &'s [bool],
     decider: Decider,
+    /// The one campaign that is asked about, if not all.
+    only: Option<u32>,
     /// By slot: how many were logged, and how many those stand for.
     requests: Vec<(u32, f64)>,
     /// By campaign, for the requests that it matched. `None` is that it served.
@@ -26,12 +28,13 @@ pub struct Funnels<'s> {
 }
 
 impl<'s> Funnels<'s> {
-    pub fn new(snapshot: &'s Snapshot, knowledge: &'s Knowledge) -> Funnels<'s> {
+    pub fn new(snapshot: &'s Snapshot, knowledge: &'s Knowledge, only: Option<u32>) -> Funnels<'s> {
         let requests = vec![(0, 0.0); snapshot.root().slots.len()];
         Funnels {
             snapshot,
             unavailable: &knowledge.unavailable,
             decider: Decider::default(),
+            only,
             requests,
             outcomes: HashMap::new(),
         }
@@ -39,6 +42,13 @@ impl<'s> Funnels<'s> {
 
     pub fn block(&mut self, blocks: Option<std::sync::Arc<crate::blocks::Blocks>>) {
         self.decider.block(blocks);
+    }
+
+    /// Whether it is for a slot that matters here.
+    pub fn wants(&self, logged: &LoggedDecision<'_>) -> bool {
+        let root = self.snapshot.root();
+        let mut slots = logged.slots.iter().filter_map(|slot| root.find_slot(slot.id));
+        self.only.is_none_or(|entry| slots.any(|slot| root.is_booked(entry, slot as u32)))
     }
 
     /// The log says who won. The others get the reason that would keep them out as things stand.
@@ -61,10 +71,11 @@ impl<'s> Funnels<'s> {
             for group in groups_of(position) {
                 root.matcher.matches(group, page.terms, &mut filler.search).append_to(&mut matches);
             }
+            let winners = Vec::from_iter(logged.ads.iter().map(|labels| root.find_campaign(labels.unpack().campaign)));
+            let has_won = |&entry: &u32| winners.contains(&Some(entry));
+            matches.retain(|entry| self.only.is_none_or(|only| only == *entry) || has_won(entry));
             matches.sort_unstable();
             matches.dedup();
-            let winners: Vec<_> = logged.ads.iter().map(|labels| labels.unpack().campaign).collect();
-            let has_won = |&entry: &u32| winners.contains(&root.campaigns[entry as usize].id.as_str());
             let has_room = filling.vacancies > winners.len();
             let last_winner = matches.iter().copied().rfind(has_won).unwrap_or(0);
             // By rank, so that a winner shuts out those below it, as it did then.

@@ -197,20 +197,30 @@ impl ArchivedRule {
     }
 }
 
-pub fn apply(rules: &[ArchivedRule], old: &Value) -> Value {
-    let mut new = old.clone();
-    rules.iter().for_each(|rule| apply_one(rule, old, &mut new));
-    new
+/// About how much memory the rules of one mapping may fill. One that copies a list into each of its items would not end.
+const ROOM_BYTES: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the mapping writes too much; see that no rule copies a whole list into each item")]
+pub struct TooMuch;
+
+fn weight(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(members) => members.iter().map(|(key, member)| key.len() + weight(member)).sum(),
+            _ => 0,
+        }
+}
+
+pub fn apply(rules: &[ArchivedRule], old: &Value) -> Result<Value, TooMuch> {
+    let (mut new, mut room) = (old.clone(), ROOM_BYTES);
+    rules.iter().try_for_each(|rule| apply_one(rule, old, &mut new, &mut room)).map(|()| new)
 }
 
 /// `new` is what the rules before it have made of `old`.
-pub fn apply_one(rule: &ArchivedRule, old: &Value, new: &mut Value) {
-    let visit = |new: &mut Value, items: &[usize]| match rule.value(old, items) {
-        _ if !rule.holds(old, items) => {}
-        Some(value) => *place(new, &rule.to, items) = value,
-        None if matches!(rule.origin, ArchivedOrigin::Nothing) => rule.remove(new, items),
-        None => {}
-    };
+pub fn apply_one(rule: &ArchivedRule, old: &Value, new: &mut Value, room: &mut usize) -> Result<(), TooMuch> {
     let mut all = Vec::new();
     match &rule.origin {
         ArchivedOrigin::Copy(from) if from.iter().any(|step| matches!(step, ArchivedStep::Each)) => {
@@ -218,5 +228,15 @@ pub fn apply_one(rule: &ArchivedRule, old: &Value, new: &mut Value) {
         }
         _ => for_each_item(new, &rule.to, &mut Vec::new(), &mut |items| all.push(items.to_vec())),
     }
-    all.iter().for_each(|items| visit(new, items));
+    for items in all.iter().filter(|items| rule.holds(old, items)) {
+        match rule.value(old, items) {
+            Some(value) => {
+                *room = room.checked_sub(weight(&value)).ok_or(TooMuch)?;
+                *place(new, &rule.to, items) = value;
+            }
+            None if matches!(rule.origin, ArchivedOrigin::Nothing) => rule.remove(new, items),
+            None => {}
+        }
+    }
+    Ok(())
 }

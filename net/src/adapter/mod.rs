@@ -82,7 +82,7 @@ struct OpenRtb;
 
 fn mapped(rules: &[ArchivedRule], json: &[u8]) -> Result<Vec<u8>, String> {
     let document = serde_json::from_slice(json).map_err(|error| format!("it is not JSON: {error}"))?;
-    Ok(mapping::apply(rules, &document).to_string().into())
+    Ok(mapping::apply(rules, &document).map_err(|error| error.to_string())?.to_string().into())
 }
 
 impl Adapter for OpenRtb {

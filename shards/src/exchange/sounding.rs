@@ -68,6 +68,9 @@ impl Exchange {
                 let received = runtime::until(began + PATIENCE, sent).await.ok_or_else(late).flatten();
                 (received.map(|reply| (reply.status, reply.body)), Some(began.elapsed()))
             }
+            (_, Echo::Given(text)) if text.len() > wire.max_reply_bytes.to_native() as usize => {
+                (Err(Refusal::new(Reason::UnreadableReply, "it is over the DSP's `max_reply_bytes`")), None)
+            }
             (_, Echo::Given(text)) => (Ok((StatusCode::OK, adapter::reply_from_text(wire, text))), None),
             _ => (Err(Reason::NoBid.into()), None),
         };

@@ -21,6 +21,9 @@ export const asList = (value: Value): Json[] =>
 export const asText = (value: Value): string =>
   typeof value === "object" && value ? JSON.stringify(value) : `${value ?? ""}`;
 
+/** A catalog also takes `yes`, `no`, `on` and `off`. */
+export const isOn = (value: Value): boolean => /^(true|yes|on)$/i.test(asText(value).trim());
+
 export const keysOf = (...values: Value[]): string[] => [
   ...new Set(values.flatMap((value) => Object.keys(asObject(value)))),
 ];

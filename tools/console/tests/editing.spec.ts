@@ -51,6 +51,7 @@ test("saving changes only what was edited, however the rest was written", async 
     targeting: "os ~ ios,android ^ app_version >= 9.10",
     dayparts: { days: "Fri-Mon", from: "22:15", to: 3 },
     position: 1,
+    paused: "no",
     price: { cpc: "0.100", click_rate: "2%" },
     caps: { min_gap: "5m" },
   };
@@ -58,6 +59,7 @@ test("saving changes only what was edited, however the rest was written", async 
   const before = await server.campaign();
   await server.open(page, SETTINGS);
   await expect(field(page, "Value of app_version")).toHaveValue("9.10");
+  await expect(button(page, "Pause")).toBeVisible();
   await field(page, "Category").fill("shoes");
   await save(page, 3);
   expect(await server.campaign()).toEqual({ ...before, category: "shoes" });
@@ -271,4 +273,25 @@ test("a campaign is booked with the keyboard alone", async ({ page, server }) =>
   await expect(button(page, "Cancel")).toBeFocused();
   await page.keyboard.press("Escape");
   await expect(button(page, "Delete keys")).toBeFocused();
+});
+
+test("an upload holds the save back, and is dropped with its creative", async ({ page, server }) => {
+  await server.publish(catalog());
+  await server.open(page, SETTINGS);
+  const held = new Promise((resolve) => page.route("**/assets", resolve));
+  await button(page, "Add creative").click();
+  const file = { name: "a.png", mimeType: "image/png", buffer: await page.screenshot() };
+  await field(page, "Upload a file").last().setInputFiles(file);
+  await held;
+  await button(page, "Save").click();
+  await expect(field(page, "Upload a file").last()).toBeFocused();
+  const dropped = page.waitForEvent("requestfailed");
+  await button(page, "Remove creative").last().click();
+  await dropped;
+
+  await field(page, "Show as JSON").check();
+  await field(page, "JSON").fill("{ unfinished");
+  await field(page, "Show as JSON").click();
+  await expect(field(page, "JSON")).toHaveValue("{ unfinished");
+  expect((await server.api("GET /status")).catalog_version).toBe(2);
 });

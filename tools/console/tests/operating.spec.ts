@@ -116,6 +116,9 @@ test("a trafficker uploads lists, sees their overlap, and combines them", async 
   for (const id of ["buyers_2027", "vips"]) await field(page, `Compare ${id}`).check();
   await expect(page.getByRole("listitem").filter({ hasText: "On all" })).toHaveText("On all of them (20%)10");
   await button(page, "Combine").click();
+  await field(page, "Audience ID").fill("VIPs");
+  await button(page, "Make it").click();
+  await expect(page.getByRole("alert")).toContainText("already");
   await field(page, "Audience ID").fill("both");
   await save(page, 5, "Make it");
   await server.api("PATCH /objects/campaigns/sale", { targeting: "audience in [both]" });
@@ -177,7 +180,7 @@ test("a paused DSP is called, its responses are validated, and its mapping is de
   await expect(row(page, "rude")).toContainText("by filter family");
 
   await link(page, "Mapping").click();
-  const rules = page.getByRole("textbox", { name: "Rules" });
+  const rules = page.getByRole("textbox", { name: "Request rules" });
   await rules.fill('[{"to": "cents", "form": "a"}]');
   await expect(page.getByRole("alert").filter({ hasText: "form" })).toContainText("did you mean from");
   await rules.fill(
@@ -185,7 +188,7 @@ test("a paused DSP is called, its responses are validated, and its mapping is de
   );
   await expect(row(page, "multiply")).toContainText("/imp/0/cents = 200");
   await expect(row(page, "remove")).toContainText("Does nothing");
-  await save(page, 4, "Save the rules");
+  await save(page, 4);
   await link(page, "Requests and responses").click();
   await button(page, "Build the request").click();
   await expect(field(page, "Bid request")).toContainText('"cents": 200');

@@ -29,6 +29,7 @@ const ALWAYS = [
   "changes?tab=blocks",
   "shards",
   "settings",
+  "settings?tab=files",
   "access",
   "access?tab=audit",
 ];

@@ -69,7 +69,7 @@ fn an_uploaded_file_is_served_at_the_servers_address_of_the_day() {
     assert_eq!(["/assets/format.json", "/assets/../keys.json"].map(|path| visitor.get(path).status), [404; 2]);
 
     server.api("PATCH /objects/campaigns/sale", r#"{"creatives": {"id": "a", "landing_url": "https://a.example/"}}"#);
-    assert_eq!(server.api("GET /assets", "").json()["items"], json!([asset]));
+    assert_eq!(column(&server.api("GET /assets", "").json()["items"], "/url"), json!([url]));
     assert_eq!([server.api(&format!("DELETE /assets/{name}"), "").status, visitor.get(url).status], [200, 404]);
 }
 
@@ -159,4 +159,28 @@ fn the_funnel_and_a_past_request_blame_what_really_kept_a_campaign_out() {
     assert_eq!(column(&server.json("delivery"), "/held_back_by"), json!([null, "category_exclusion", "draft"]));
     // A user who had seen nothing would get the first again.
     assert_eq!(explained(ask()), json!(["outranked", null, "draft"]));
+}
+
+#[test]
+fn a_partial_edit_leaves_other_keys_and_a_rollback_knows_its_base() {
+    let experiments = "experiments: {id: e, arms: {control: 50%, 2: 50%}}";
+    let server = Folder::with_catalog(&(catalog(&[("sale", "category: shoes, paused: true")]) + experiments)).serve("");
+    let edit = |kind, id, before: Value, after: Value| {
+        let edits = json!([{"kind": kind, "id": id, "partial": true, "before": before, "after": after}]);
+        server.api("POST /edits", &edits.to_string()).status
+    };
+    assert_eq!(edit("campaigns", "sale", json!({"paused": true}), json!({"end": "2100-01-01"})), 200);
+    assert_eq!(edit("campaigns", "sale", json!({}), json!({"category": "hats"})), 409);
+    let sale = server.api("GET /objects/campaigns/sale", "").json();
+    assert_eq!(json!([sale["category"], sale["paused"], sale["end"]]), json!(["shoes", null, "2100-01-01"]));
+    let arms = |share| json!({"arms": {"2": "50%", "control": share}});
+    assert_eq!(edit("experiments", "e", arms("50%"), arms("50.0%")), 200);
+    assert!(server.api("GET /objects/experiments/e", "").body.contains(r#"{"control":"50.0%","2""#));
+    assert_eq!([2, 3].map(|base| server.api(&format!("POST /versions/1/rollback?base={base}"), "").status), [409, 200]);
+}
+
+#[test]
+fn a_mapping_that_copies_a_list_into_each_of_its_items_is_stopped() {
+    let body = json!({"rules": [{"to": "a[].all", "from": "a"}], "document": {"a": vec![json!({"b": 1}); 20_000]}});
+    assert!(Server::start(&[], "").api("POST /mapping", &body.to_string()).body.contains("writes too much"));
 }

@@ -135,6 +135,34 @@ impl Objects {
         self.0.iter().filter(|(key, _)| !KINDS.contains(&key.as_str())).map(|(key, it)| (key.as_str(), it.value()))
     }
 
+    /// An edit that has only some keys of its object, with the others as they stand.
+    pub fn completed(&self, partial: Edit) -> Option<Edit> {
+        let (Some(Value::Object(before)), Some(Value::Object(after))) = (&partial.before, &partial.after) else {
+            return None;
+        };
+        let Value::Object(whole) = self.get(&partial.kind, partial.id.as_deref())? else { return None };
+        let [before, after] = [before, after].map(|side| {
+            let mut all = whole.clone();
+            let is_named = |key: &String| before.contains_key(key) || after.contains_key(key);
+            all.retain(|key, value| side.contains_key(key) || !is_named(key) || value.is_null());
+            all.extend(side.clone());
+            Some(all.into())
+        });
+        Some(Edit { before, after, ..partial })
+    }
+
+    /// Their order decides which devices they get, and JavaScript moves keys that are numbers to the front.
+    pub fn keep_order_of_arms(&self, Edit { kind, id, after, .. }: &mut Edit) {
+        let arms = after.as_mut().filter(|_| kind == "experiments").and_then(|it| it.get_mut("arms")?.as_object_mut());
+        if let Some(arms) = arms.filter(|arms| arms.keys().any(|arm| arm.parse::<u32>().is_ok())) {
+            let live = self.get(kind, id.as_deref()).unwrap_or_default();
+            let known = live["arms"].as_object().into_iter().flat_map(|known| known.keys());
+            let mut ordered = serde_json::Map::from_iter(known.filter_map(|arm| arms.shift_remove_entry(arm)));
+            ordered.append(arms);
+            *arms = ordered;
+        }
+    }
+
     /// The error is the first edit whose `before` is no longer so.
     pub fn with<'e>(&self, edits: &'e [Edit]) -> Result<Objects, &'e Edit> {
         let mut new = self.clone();

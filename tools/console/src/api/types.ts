@@ -45,6 +45,8 @@ export interface Edit {
   id: string | null;
   before: Json;
   after: Json;
+  /** Both have only the keys that change. */
+  partial?: boolean;
 }
 
 export interface Change {
@@ -126,7 +128,9 @@ export interface Explanation {
 }
 
 export interface Asset {
+  name: string;
   url: string;
   type: string;
+  bytes: number;
   size: string | null;
 }

@@ -102,11 +102,18 @@ function Creative({
   // The form may be edited while a file is on its way.
   const latest = useRef({ value, onChange });
   useLayoutEffect(() => void (latest.current = { value, onChange }));
+  const [gone] = useState(() => new AbortController());
+  useLayoutEffect(() => () => gone.abort(), []);
   async function upload(file: File): Promise<void> {
     if (file.size > MAX_MEBIBYTES << 20)
       throw new Error(`A file may have ${MAX_MEBIBYTES} MiB; make it smaller, or keep it on a CDN`);
-    const { url, type, size } = await call<Asset>("POST", "/assets", { body: file, onProgress: setSent });
+    const { url, type, size } = await call<Asset>("POST", "/assets", {
+      body: file,
+      onProgress: setSent,
+      signal: gone.signal,
+    });
     const keys = size ? { image_url: url, size } : { video: { url, mime: type, ...(await measure(file)) } };
+    if (gone.signal.aborted) return;
     latest.current.onChange({ ...latest.current.value, ...keys });
     if (!size) setOpen(true);
   }
@@ -126,6 +133,7 @@ function Creative({
         <div class="actions start">
           <FileButton
             label="Upload a file"
+            isBusy={task.isBusy}
             accept=".png,.jpg,.jpeg,.gif,.webp,.avif,.mp4,.webm"
             onChoose={(file) => void task.run(() => upload(file))}
           />

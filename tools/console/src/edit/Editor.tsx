@@ -1,6 +1,6 @@
 // Edits one object. What is typed outlives a reload, and is joined with what others have saved meanwhile.
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Refused } from "../api/client";
 import { useTask } from "../api/hooks";
 import { asObject, asText, isObject, same, type JsonObject, type Value } from "../json";
@@ -50,11 +50,13 @@ interface Props {
   initial?: JsonObject;
   sections: Section[];
   mayEdit: boolean;
+  /** Its sections are of only some keys, on purpose. */
+  isPart?: boolean;
   /** Once it is live, or waits. */
   onSaved?: (value: JsonObject, isLive: boolean) => void;
 }
 
-export function Editor({ subject, live, initial = {}, sections, mayEdit, onSaved }: Props): VNode {
+export function Editor({ subject, live, initial = {}, sections, mayEdit, isPart, onSaved }: Props): VNode {
   const [draft, setDraft] = useDraft(draftKey(useSession().caller.name, subject));
   const [options, setOptions] = useState<JsonObject>({});
   const [[isJson, setJson], [hasOptions, setHasOptions], [resets, setResets]] = [
@@ -62,6 +64,7 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, onSaved
     useState(false),
     useState(0),
   ];
+  const form = useRef<HTMLFormElement>(null);
   const [dispute, setDispute] = useState<{ draft: Draft; theirs?: JsonObject; clashes: Clash[] }>();
   const [task, value, base] = [useTask(), draft?.value ?? live ?? initial, draft ? draft.base : live];
   const edit = (value: JsonObject): void => setDraft(same(value, base ?? initial) ? undefined : { base, value });
@@ -95,6 +98,13 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, onSaved
     if (draft || !live) void task.run(() => save(draft ?? { value }));
   }
 
+  /** What is not yet part of the draft would be lost with its control. */
+  function show(isJson: boolean): void {
+    const unfinished = form.current?.querySelector<HTMLInputElement>(".json:invalid, [type=file]:invalid");
+    if (unfinished) unfinished.reportValidity();
+    else setJson(isJson);
+  }
+
   function discard(): void {
     setDraft(undefined);
     setResets(resets + 1);
@@ -107,7 +117,7 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, onSaved
   );
   return (
     <>
-      <form class="stack" onSubmit={submit}>
+      <form class="stack" ref={form} onSubmit={submit}>
         <fieldset class="stack" key={resets} disabled={!mayEdit || task.isBusy}>
           {isJson ? (
             <Card title="As JSON" hint="It has the keys of the catalog file, also those that the form does not show.">
@@ -125,7 +135,7 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, onSaved
               </Card>
             ))
           )}
-          {!isJson && !!others.length && (
+          {!isJson && !isPart && !!others.length && (
             <p class="hint">It also has {others.join(", ")}. Show it as JSON to edit those.</p>
           )}
         </fieldset>
@@ -133,7 +143,7 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, onSaved
           <Problem text={task.error} />
           {hasOptions && <ChangeOptions value={options} onChange={setOptions} />}
           <div class="heading">
-            <Check value={isJson} onChange={setJson}>
+            <Check value={isJson} onChange={show}>
               Show as JSON
             </Check>
             {mayEdit && (

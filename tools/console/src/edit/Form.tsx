@@ -1,6 +1,7 @@
 // Draws fields for an object. It changes only the keys that are edited.
 import type { VNode } from "preact";
 import {
+  isOn,
   asList,
   asObject,
   asText,
@@ -97,10 +98,10 @@ export function FieldOf({
   onChange: (value: Value) => void;
 }): VNode {
   const { type = "text", label, hint, required, placeholder } = field;
-  if (type === "flag" && typeof (value ?? false) === "boolean") {
+  if (type === "flag" && isScalar(value)) {
     return (
       <div class="field flag">
-        <Check value={!!value} onChange={(it) => onChange(it || undefined)}>
+        <Check value={isOn(value)} onChange={(it) => onChange(it || undefined)}>
           {label}
         </Check>
         {hint && (

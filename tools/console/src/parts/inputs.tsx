@@ -97,7 +97,7 @@ export const Area = ({
   fault = "",
   rows = 4,
   ...rest
-}: Control<string> & { fault?: string; rows?: number }): VNode => (
+}: Control<string> & { fault?: string; rows?: number; class?: string }): VNode => (
   <textarea
     {...rest}
     ref={useFault<HTMLTextAreaElement>(fault)}
@@ -143,7 +143,11 @@ export const Check = ({ value, onChange, label, children }: Control<boolean> & {
       type="checkbox"
       aria-label={label}
       checked={value}
-      onChange={(event) => onChange(event.currentTarget.checked)}
+      onChange={({ currentTarget }) => {
+        // It changes only if `value` does.
+        currentTarget.checked = value;
+        onChange(!value);
+      }}
     />
     {children}
   </label>
@@ -233,7 +237,14 @@ export function JsonArea({ value, onChange, check, isPlain, ...rest }: JsonProps
   }
   return (
     <>
-      <Area rows={Math.min(24, text.split("\n").length + 1)} {...rest} value={text} fault={fault} onChange={type} />
+      <Area
+        class="json"
+        rows={Math.min(24, text.split("\n").length + 1)}
+        {...rest}
+        value={text}
+        fault={fault}
+        onChange={type}
+      />
       {fault && (
         <small class="fault" role="alert">
           {fault}
@@ -243,20 +254,21 @@ export function JsonArea({ value, onChange, check, isPlain, ...rest }: JsonProps
   );
 }
 
-export const FileButton = ({
-  label,
-  accept,
-  onChoose,
-}: {
+interface FileProps {
   label: string;
-  accept?: string;
+  accept: string;
+  /** Its form then waits. */
+  isBusy: boolean;
   onChoose: (file: File) => void;
-}): VNode => (
+}
+
+export const FileButton = ({ label, accept, isBusy, onChoose }: FileProps): VNode => (
   <label class="button">
     {label}
     <input
       class="unseen"
       type="file"
+      ref={useFault<HTMLInputElement>(isBusy ? "Wait for the upload" : "")}
       accept={accept}
       onChange={({ currentTarget }) => {
         const file = currentTarget.files?.[0];

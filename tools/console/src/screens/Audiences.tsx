@@ -1,7 +1,7 @@
 // Lists of devices: uploading them, and how they overlap.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { call, change } from "../api/client";
+import { call, change, get } from "../api/client";
 import { useGet, useLoad } from "../api/hooks";
 import type { Counts, Listed, Page } from "../api/types";
 import { Form } from "../edit/Form";
@@ -104,7 +104,7 @@ function Upload({ id, known, onClose }: { id?: string; known: string[]; onClose:
   );
 }
 
-function Overlap({ lists }: { lists: string[] }): VNode {
+function Overlap({ lists, known }: { lists: string[]; known: string[] }): VNode {
   const loaded = useLoad(JSON.stringify(lists), () =>
     call<{ sizes: Counts; in_all: number; in_any: number }>("POST", "/audiences/overlap", { body: { of: lists } }),
   );
@@ -113,8 +113,11 @@ function Overlap({ lists }: { lists: string[] }): VNode {
     useState("intersection"),
     useSession(),
   ];
-  const derive = async (): Promise<void> =>
-    declare(await change("POST", "/audiences/derive", { body: { id: asText(form.id), of: lists, operation } }));
+  async function derive(): Promise<void> {
+    const id = asText(form.id).trim().toLowerCase();
+    if (known.includes(id)) throw new Error(`There is an audience \`${id}\` already; choose another ID`);
+    await declare(await change("POST", "/audiences/derive", { body: { id, of: lists, operation } }));
+  }
   const combine = may("trafficker") && (
     <Opener label="Combine">
       {(close) => (
@@ -205,11 +208,12 @@ function Rejects({ list }: { list: Audience }): VNode | null {
 export function Audiences(): VNode {
   const [{ may }, { search = "" }, [chosen, setChosen]] = [useSession(), useRoute().query, useState<string[]>([])];
   const loaded = useGet<Audience[]>("/audiences", {}, 2);
-  const declared = useGet<Page<Listed>>("/objects/audiences", { search, limit: 1000 }).data?.items;
-  const entryOf = (id: string): Listed | undefined => declared?.find((it) => it.id.toLowerCase() === id);
+  const declared = useGet<Page<Listed>>("/objects/audiences", { search, limit: 1000 }, 10).data?.items;
+  const entryOf = (id: string, all = declared): Listed | undefined => all?.find((it) => it.id.toLowerCase() === id);
   const known = loaded.data?.map(({ id }) => id) ?? [];
   async function remove(id: string): Promise<void> {
-    const entry = entryOf(id);
+    const { items } = await get<Page<Listed>>("/objects/audiences", { search: id, limit: 1000 });
+    const entry = entryOf(id, items);
     // This is refused while a campaign names it, and then its devices must stay.
     if (entry && (await publish([{ kind: "audiences", id: entry.id, before: entry.object, after: null }])).change)
       return;
@@ -313,7 +317,7 @@ export function Audiences(): VNode {
           }}
         </When>
       </Card>
-      {compared.length > 1 && <Overlap lists={compared} />}
+      {compared.length > 1 && <Overlap lists={compared} known={known} />}
     </Screen>
   );
 }

@@ -214,7 +214,7 @@ export function OneVersion(): VNode {
         <Undoing
           label="Roll back to this version"
           warning={`The whole catalog becomes what it was in version ${id}. That undoes every edit since, up to version ${catalog_version}.`}
-          run={(options) => propose(path`/versions/${id}/rollback`, undefined, options)}
+          run={(options) => propose(path`/versions/${id}/rollback`, undefined, { ...options, base: catalog_version })}
         />
       )}
     </>

@@ -6,7 +6,7 @@ import { Editor, hasDraft } from "../edit/Editor";
 import { GENERAL, KINDS, type Kind } from "../edit/kinds";
 import { objectOf, publish, readObject, SETTINGS } from "../edit/publish";
 import { titled } from "../format";
-import { asList, asText, isObject, member, type JsonObject, type Value } from "../json";
+import { isOn, asList, asText, isObject, member, type JsonObject, type Value } from "../json";
 import { UrlText } from "../parts/inputs";
 import { Badge, Card, Empty, Screen, Tabs, When } from "../parts/layout";
 import { Action } from "../parts/overlays";
@@ -14,6 +14,7 @@ import { PAGE, Pager, Table, type Column } from "../parts/Table";
 import { go, here, link, linkTo, useRoute } from "../route";
 import { OWN_CAMPAIGNS, useSession } from "../session";
 import { Versions } from "./Changes";
+import { Files } from "./Files";
 import { SlotTag } from "./SlotTag";
 
 const MOST_LETTERS = 90;
@@ -79,7 +80,8 @@ export function ObjectList({ kind, more = [] }: { kind: string; more?: Column<Li
   const ofKey = (key: string): Column<Listed> | false =>
     !!loaded.data?.items.some(({ object }) => member(object, key)) && {
       name: key === "floor_cpm" ? "Floor CPM" : titled(key),
-      cell: ({ object }) => (key === "paused" ? object.paused && <Badge>Paused</Badge> : clipped(member(object, key))),
+      cell: ({ object }) =>
+        key === "paused" ? isOn(object.paused) && <Badge>Paused</Badge> : clipped(member(object, key)),
     };
   return (
     <Card>
@@ -124,9 +126,18 @@ export function Settings(): VNode {
   const [{ tab }, { may }] = [useRoute().query, useSession()];
   const loaded = useGet<JsonObject>("/settings");
   return (
-    <Screen title="Settings" actions={tab && <NewButton kind={tab} />}>
-      <KindTabs screen="settings" current={tab ?? ""} first={[["General", link("settings"), !tab]]} />
-      {tab ? (
+    <Screen title="Settings" actions={tab && tab !== "files" && <NewButton kind={tab} />}>
+      <KindTabs
+        screen="settings"
+        current={tab ?? ""}
+        first={[
+          ["General", link("settings"), !tab],
+          ["Files", link("settings", { tab: "files" }), tab === "files"],
+        ]}
+      />
+      {tab === "files" ? (
+        <Files />
+      ) : tab ? (
         <ObjectList key={tab} kind={tab} />
       ) : (
         <When loaded={loaded}>

@@ -89,7 +89,7 @@ export function Overview(): VNode {
         <Tabs label="Time span" tabs={spans.map(([it, name]) => [name, here({ minutes: it }), it === minutes])} />
       }
     >
-      <Problem text={live.error ?? totals.error} />
+      <Problem text={live.error} />
       {live.data?.alerts.map(({ about, is_urgent, message }) => (
         <p key={message} class={is_urgent ? "note bad" : "note warn"}>
           <a href={link(about, about === "changes" ? { tab: "approvals" } : {})}>
@@ -98,7 +98,7 @@ export function Overview(): VNode {
         </p>
       ))}
       {may("viewer") && <FirstSteps />}
-      {may("viewer") && <Totals row={totals.data?.[0]} suffix=" today" />}
+      {may("viewer") && <Totals loaded={totals} suffix=" today" />}
       <div class="columns">
         {chart(`Revenue, in ${currency} a minute`, money, [
           line("Revenue", (it) => (Number(it.spend) / it.seconds) * 60),

@@ -193,7 +193,7 @@ export function Reports(): VNode {
   return (
     <Screen title="Reports" actions={<Action label="Export CSV" run={save} />}>
       <Choices by={by} range={range} days={[from, to]} />
-      <Totals row={totals.data?.[0]} />
+      <Totals loaded={totals} />
       <div class="columns">
         <Card
           title={`${nameOf(metric)} by ${grain}`}
@@ -213,7 +213,7 @@ export function Reports(): VNode {
             period={grain}
             span={grain === "day" && from && to ? [Date.parse(from), Date.parse(to)] : undefined}
             zone={grain === "day" ? "UTC" : session.timezone}
-            empty="Nothing in this period."
+            empty={overTime.error ?? (overTime.isStale ? "Loading…" : "Nothing in this period.")}
           />
         </Card>
         {leaders && (

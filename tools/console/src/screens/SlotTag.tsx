@@ -4,7 +4,7 @@ import { useGet } from "../api/hooks";
 import type { ReportRow } from "../api/types";
 import { asList, asText, type JsonObject } from "../json";
 import { Code } from "../parts/Code";
-import { Card, Problem } from "../parts/layout";
+import { Card } from "../parts/layout";
 import { link } from "../route";
 import { useSession } from "../session";
 import { Reasons, Totals } from "./figures";
@@ -36,16 +36,15 @@ export function Tag({ id, slot }: Props): VNode {
 }
 
 export function SlotTag({ id, slot }: Props): VNode {
-  const { data, error } = useGet<ReportRow[]>("/report", { by: "total", slot: id, from: useSession().today }, 5);
+  const loaded = useGet<ReportRow[]>("/report", { by: "total", slot: id, from: useSession().today }, 5);
   return (
     <>
-      <Problem text={error} />
-      <Totals row={data?.[0]} suffix=" today" />
+      <Totals loaded={loaded} suffix=" today" />
       <Card title="Tag">
         <Tag id={id} slot={slot} />
       </Card>
       <Card title="Why requests got no ad today" actions={<a href={link("reports", { slot: id })}>Report</a>}>
-        <Reasons counts={data?.[0]?.no_fill_reasons} empty="No request has gone unfilled today." />
+        <Reasons counts={loaded.data?.[0]?.no_fill_reasons} empty="No request has gone unfilled today." />
       </Card>
     </>
   );

@@ -1,9 +1,10 @@
 // A report's figures, as several screens show them.
 import type { VNode } from "preact";
+import type { Loaded } from "../api/hooks";
 import type { Counts, ReportRow } from "../api/types";
 import { count, DAY, finePercent, money, NONE, percent, titled, type Figure } from "../format";
 import { Bars, type Point } from "../parts/Chart";
-import { Tiles } from "../parts/layout";
+import { Problem, Tiles } from "../parts/layout";
 import { reasonName } from "../reasons";
 import { useSession } from "../session";
 
@@ -37,22 +38,26 @@ export function pointsOf(rows: ReportRow[], by: "hour" | "day", column: string, 
   });
 }
 
-export function Totals({ row, suffix = "" }: { row?: ReportRow; suffix?: string }): VNode {
-  const { currency } = useSession();
-  const shown: ReportRow = row ?? { spend: 0, impressions: 0, clicks: 0, ctr: null, ecpm: null };
+/** Of a report by `total`. */
+export function Totals({ loaded, suffix = "" }: { loaded: Loaded<ReportRow[]>; suffix?: string }): VNode {
+  const [{ currency }, none] = [useSession(), loaded.data ? 0 : null];
+  const shown: ReportRow = loaded.data?.[0] ?? { spend: none, impressions: none, clicks: none, ctr: null, ecpm: null };
   const columns = ["requests", "fill_rate", "impressions", "clicks", "ctr", "ecpm"].filter((column) => column in shown);
   const revenue = (
-    <span title={`${shown.spend as string} ${currency}`}>
+    <span title={shown.spend as string}>
       {figureOf(shown, "spend")} <small>{currency}</small>
     </span>
   );
   return (
-    <Tiles
-      tiles={[
-        [`Revenue${suffix}`, revenue],
-        ...columns.map((it): [string, string] => [nameOf(it), figureOf(shown, it)]),
-      ]}
-    />
+    <>
+      <Problem text={loaded.error} />
+      <Tiles
+        tiles={[
+          [`Revenue${suffix}`, revenue],
+          ...columns.map((it): [string, string] => [nameOf(it), figureOf(shown, it)]),
+        ]}
+      />
+    </>
   );
 }
 

@@ -1,5 +1,8 @@
 //! Uploading the pictures and videos that creatives show.
 
+use std::collections::HashMap;
+
+use adshard_engine::catalog::objects::Objects;
 use adshard_engine::creative::ASSET_PATH;
 use adshard_engine::signature::sign;
 use adshard_net::assets::{TYPES, type_of};
@@ -17,6 +20,7 @@ use crate::control::changes::{self, Turn};
 const MAX_BYTES: usize = 64 << 20;
 /// Each is mapped, and a process may have 65,530 mappings.
 const MAX_FILES: usize = 40_000;
+const MAX_STORED_BYTES: usize = 16 << 30;
 
 fn described(name: &str, content: &[u8]) -> Value {
     let size = type_of(name).filter(|kind| kind.starts_with("image/")).and_then(|_| imagesize::blob_size(content).ok());
@@ -42,8 +46,10 @@ pub(super) async fn upload(State(control): Shared, body: Body) -> Answer<Value> 
         if asset["size"].is_null() && type_of(&name).is_some_and(|kind| kind.starts_with("image/")) {
             return Err(Refusal::bad_request("this picture is damaged; save it again"));
         }
-        if assets.files.len() >= MAX_FILES && !assets.has(&name) {
-            return Err(Conflict(format!("there are {MAX_FILES} files; delete some that no creative uses")).into());
+        let stored: usize = assets.files.pin().values().map(|file| file.len()).sum();
+        if (assets.files.len() >= MAX_FILES || stored + content.len() > MAX_STORED_BYTES) && !assets.has(&name) {
+            let limits = format!("{MAX_FILES} files or {} GiB", MAX_STORED_BYTES >> 30);
+            return Err(Conflict(format!("there is room for {limits}; delete some that no creative shows")).into());
         }
         assets.add(&name, &content)?;
         Ok(Json(asset))
@@ -51,10 +57,25 @@ pub(super) async fn upload(State(control): Shared, body: Body) -> Answer<Value> 
     .await?
 }
 
+/// For each file that a creative shows, one such campaign.
+fn users(objects: &Objects) -> HashMap<&str, &str> {
+    let mut all = HashMap::new();
+    for (campaign, json) in objects.list("campaigns") {
+        let names = json.split(ASSET_PATH).skip(1).filter_map(|rest| rest.split(['"', '\\', '?', '\'', ' ']).next());
+        all.extend(names.map(|name| (name, campaign)));
+    }
+    all
+}
+
 pub(super) async fn list(State(control): Shared, Params(query): Params<PageQuery>) -> Answer<Page<Value>> {
+    let (_, objects) = control.objects().await?;
     spawn_blocking(move || {
-        let files = control.catalogs.assets.files.pin();
-        query.page_by_id(files.keys().map(String::as_str), |name| described(name, files.get(name).map_or(&[], |it| it)))
+        let (files, users) = (control.catalogs.assets.files.pin(), users(&objects));
+        query.page_by_id(files.keys().map(String::as_str), |name| {
+            let mut asset = described(name, files.get(name).map_or(&[], |it| it));
+            asset["campaign"] = json!(users.get(name));
+            asset
+        })
     })
     .await?
 }
@@ -63,7 +84,7 @@ pub(super) async fn delete(State(control): Shared, Named(name): Named<String>) -
     let turn = Turn::take(&control).await?;
     spawn_blocking(move || {
         let url = format!("{ASSET_PATH}{name}");
-        if let Some((campaign, _)) = turn.objects.list("campaigns").find(|(_, json)| json.contains(&url)) {
+        if let Some(campaign) = users(&turn.objects).get(&*name) {
             return Err(Conflict(format!("campaign `{campaign}` shows it; change that first")).into());
         }
         if control.canary.borrow().is_some() || changes::any_mentions(&control, &url)? {

@@ -100,6 +100,7 @@ pub(super) async fn pacing(
             "limit": line.limit.to_string(),
             "measure": line.limit.column(),
             "amount": line.limit.amount() as f64 / 1e9,
+            "due": rounded(line.due_now),
             "is_daily": line.limit.meter().is_daily(),
             "points": Value::from_iter(line.points.iter().map(point)),
         })

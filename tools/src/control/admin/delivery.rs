@@ -34,9 +34,10 @@ pub(super) async fn list(
 ) -> Result<Json<Vec<Delivery>>, Refusal> {
     let (Live { snapshot, knowledge, .. }, blocks) = (control.whole().await?, control.blocks.lock().await.clone());
     spawn_blocking(move || {
-        let (mut empty, now) = (Funnels::new(&snapshot, &knowledge), SystemTime::now().into());
-        empty.block(blocks);
         let entries = decision::entries(snapshot.root(), query.campaign.as_deref()).map_err(Refusal::bad_request)?;
+        let only = query.campaign.and(entries.first().copied());
+        let (mut empty, now) = (Funnels::new(&snapshot, &knowledge, only), SystemTime::now().into());
+        empty.block(blocks);
         let funnels = funnels(&control, empty, now)?;
         let today = snapshot.calendar().moment(now).day();
         let selection = Selection { days: today..=today, ..Selection::by(&[Dimension::Slot]) };
@@ -73,7 +74,9 @@ fn funnels<'s>(control: &Control, mut funnels: Funnels<'s>, now: Second) -> anyh
             is_done = logged.at.second.plus(MAX_AGE_SECONDS) < now;
             !is_done
         });
-        let recent: Vec<_> = recent.take(left).collect();
+        let mut recent: Vec<_> = recent.take(left).collect();
+        left -= recent.len();
+        recent.retain(|logged| funnels.wants(logged));
         for some in recent.chunks(USERS_AT_ONCE) {
             let users = try_join_all(some.iter().map(|logged| control.fleet.inspect(logged.user())));
             for (logged, (user, billing)) in some.iter().zip(Handle::current().block_on(users)?) {
@@ -83,7 +86,6 @@ fn funnels<'s>(control: &Control, mut funnels: Funnels<'s>, now: Second) -> anyh
                 );
             }
         }
-        left -= recent.len();
         if is_done || left == 0 {
             break;
         }

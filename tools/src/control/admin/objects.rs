@@ -181,13 +181,20 @@ pub(super) async fn edit(
     if !(1..=MAX_EDITS).contains(&given.len()) {
         return Err(Refusal::bad_request(format!("send from 1 to {MAX_EDITS} edits")));
     }
-    let checked = |caller: &Caller, json: &str| {
+    let checked = |live: &Objects, caller: &Caller, json: &str| {
         let mut value = read(json)?;
         // Without it, a misspelt `after` would delete.
         value.get("after").ok_or_else(|| Refusal::bad_request("each edit has an `after`, which is null to delete"))?;
         value["id"] = Some(&value["id"]).filter(|id| !id.is_null()).map(text).into();
-        let edit = serde_json::from_value(value).map_err(Refusal::bad_request)?;
+        let is_partial = value["partial"] == true;
+        let mut edit: Edit = serde_json::from_value(value).map_err(Refusal::bad_request)?;
+        if is_partial {
+            edit = live
+                .completed(edit)
+                .ok_or_else(|| Refusal::bad_request("a `partial` edit is of keys of what exists"))?;
+        }
+        live.keep_order_of_arms(&mut edit);
         caller.expect_right_to(&edit).map(|()| edit)
     };
-    proposer.edit(move |_, caller| given.iter().map(|json| checked(caller, json.get())).collect()).await
+    proposer.edit(move |live, caller| given.iter().map(|json| checked(live, caller, json.get())).collect()).await
 }

@@ -145,7 +145,8 @@ fn of_changes() -> Vec<Route> {
             .query::<PageQuery>().query::<api::HistoryQuery>(),
         route(GET, api::VERSION, Viewer, versions::show, "A version, with its edits"),
         route(GET, api::VERSION_TEXT, Viewer, versions::export, "A version as a catalog file"),
-        route(POST, api::ROLLBACK, Manager, versions::roll_back, "Make a new version that equals this one").proposing(),
+        route(POST, api::ROLLBACK, Manager, versions::roll_back, "Make a new version that equals this one")
+            .proposing().query::<api::RollbackQuery>(),
         route(GET, api::CHANGES, Viewer, changes::list, "Changes that wait or have waited, newest first")
             .query::<PageQuery>(),
         route(GET, api::CHANGE, Viewer, changes::show, "A change, with its edits"),

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::changes::Proposer;
 use super::{Answer, Named, Params, Refusal, Shared};
-use crate::control::api::{HistoryQuery, Page, PageQuery, Published};
+use crate::control::api::{HistoryQuery, Page, PageQuery, Published, RollbackQuery};
 use crate::control::catalogs::{Given, MAX_LISTED_EDITS};
 use crate::control::{Conflict, Control};
 
@@ -75,7 +75,11 @@ pub(super) async fn export(State(control): Shared, Named(number): Named<u32>) ->
     spawn_blocking(move || Ok(store.source(&find(&store, number)?).context(gone(number))?.text)).await?
 }
 
-pub(super) async fn roll_back(mut proposer: Proposer, Named(number): Named<u32>) -> Result<Published, Refusal> {
+pub(super) async fn roll_back(
+    mut proposer: Proposer,
+    Named(number): Named<u32>,
+    Params(RollbackQuery { base }): Params<RollbackQuery>,
+) -> Result<Published, Refusal> {
     let store = proposer.control.catalogs.own_store()?;
     let given = spawn_blocking(move || {
         let version = find(&store, number)?;
@@ -89,5 +93,5 @@ pub(super) async fn roll_back(mut proposer: Proposer, Named(number): Named<u32>)
     let note = &mut proposer.proposal.note;
     *note = format!("back to version {number}{}{note}", if note.is_empty() { "" } else { ": " });
     let (given, live) = (given.await??, proposer.control.live.borrow().version);
-    proposer.replace(given, Some(live)).await
+    proposer.replace(given, base.or(Some(live))).await
 }

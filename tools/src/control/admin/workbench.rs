@@ -2,6 +2,7 @@
 
 use adshard_engine::catalog::{self, Format};
 use adshard_engine::exchange::mapping;
+use adshard_net::server::MAX_BODY_BYTES;
 use adshard_shards::Echo;
 use axum::Json;
 use axum::extract::State;
@@ -17,6 +18,7 @@ use crate::control::now;
 use crate::input;
 
 const MAX_MAPPED_BYTES: usize = 256 * 1024;
+const MAX_WRITTEN_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,6 +36,9 @@ pub(super) async fn sound(
     Document(Trial { request, send, reply }): Document<Trial>,
 ) -> Answer<Value> {
     let (body, has_reply) = (Bytes::from(request.get().to_owned()), send || reply.is_some());
+    if body.len() > MAX_BODY_BYTES {
+        return Err(Refusal::bad_request(format!("`request` may have {MAX_BODY_BYTES} bytes, as any ad request")));
+    }
     let echo = match (send, reply) {
         (true, Some(_)) => return Err(Refusal::bad_request("give `send` or `reply`, and not both")),
         (true, None) => Echo::Live,
@@ -79,13 +84,13 @@ pub(super) async fn map(Document(Mapping { rules, document }): Document<Mapping>
         let Some(snapshot) = checked.value else {
             return Ok(Json(json!({ "faults": faults, "steps": [], "result": null })));
         };
-        let mut result = document.clone();
+        let (mut result, mut room) = (document.clone(), MAX_WRITTEN_BYTES);
         let steps = snapshot.root().exchange.dsps[0].wire.mapping.response.iter().map(|rule| {
             let before = result.clone();
-            mapping::apply_one(rule, &document, &mut result);
-            json_patch::diff(&before, &result)
+            mapping::apply_one(rule, &document, &mut result, &mut room).map(|()| json_patch::diff(&before, &result))
         });
-        Ok(Json(json!({ "faults": [], "steps": Vec::from_iter(steps), "result": result })))
+        let steps = steps.collect::<Result<Vec<_>, _>>().map_err(Refusal::bad_request)?;
+        Ok(Json(json!({ "faults": [], "steps": steps, "result": result })))
     })
     .await?
 }

@@ -100,6 +100,12 @@ pub(crate) struct ChangeQuery {
     pub tolerance: Option<String>,
 }
 
+#[derive(clap::Args, Deserialize)]
+pub(crate) struct RollbackQuery {
+    /// Refuse it unless this version is live
+    pub base: Option<u32>,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct CanaryPlan {
     pub shards: usize,

@@ -1,52 +1,42 @@
 // One change to many campaigns, as one version.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { get, Refused, type Query } from "../../api/client";
-import type { Listed, Page } from "../../api/types";
+import { Refused } from "../../api/client";
+import type { Edit } from "../../api/types";
 import type { Field } from "../../edit/fields";
 import { FieldOf } from "../../edit/Form";
 import { PACING, TIER } from "../../edit/kinds";
 import { ChangeOptions, publish, readObject } from "../../edit/publish";
 import { CAPS, FLIGHT, idsOf, LIMITS, PRICE, SCHEDULE, WHO } from "../../edit/terms";
 import { counted } from "../../format";
-import { asList, asText, same, withValue, type JsonObject, type Value } from "../../json";
+import { asObject, keysOf, member, asList, asText, same, withValue, type JsonObject, type Value } from "../../json";
 import { Labelled, Select } from "../../parts/inputs";
 import { Action, Dialog, notify, Opener } from "../../parts/overlays";
 
 export const MOST_AT_ONCE = 5000;
 const ATTEMPTS = 3;
+const READ_AT_ONCE = 100;
 
-/** IDs, or the list's filter. */
-type Chosen = string[] | Query;
-
-async function read(chosen: Chosen): Promise<Listed[]> {
-  if (Array.isArray(chosen)) {
-    const all = await Promise.all(chosen.map(async (id) => ({ id, object: await readObject("campaigns", id) })));
-    return all.filter((it): it is Listed => !!it.object);
-  }
-  const all: Listed[] = [];
-  for (let after: string | null = ""; after !== null;) {
-    const page: Page<Listed> = await get("/campaigns", { ...chosen, after, limit: 1000 });
-    all.push(...page.items);
-    after = page.next;
-  }
-  return all;
+/** Only the keys that differ are sent, so that thousands fit in one call. */
+async function editOf(id: string, edit: (campaign: JsonObject) => JsonObject): Promise<Edit[]> {
+  const before = await readObject("campaigns", id);
+  const after = before && edit(before);
+  const keys = keysOf(before, after).filter((key) => !same(member(before, key), member(after, key)));
+  const part = (whole: Value): JsonObject => Object.fromEntries(keys.map((key) => [key, asObject(whole)[key]]));
+  return keys.length ? [{ kind: "campaigns", id, partial: true, before: part(before), after: part(after) }] : [];
 }
 
 /** Each is read just before, and again if someone comes between, so that their edits stay. */
 export async function editEach(
-  chosen: Chosen,
+  chosen: string[],
   edit: (campaign: JsonObject) => JsonObject,
   options?: JsonObject,
   attempt = 1,
 ): Promise<void> {
-  const all = (await read(chosen)).map(({ id, object }) => ({
-    kind: "campaigns",
-    id,
-    before: object,
-    after: edit(object),
-  }));
-  const edits = all.filter(({ before, after }) => !same(before, after));
+  const edits: Edit[] = [];
+  for (let at = 0; at < chosen.length; at += READ_AT_ONCE) {
+    edits.push(...(await Promise.all(chosen.slice(at, at + READ_AT_ONCE).map((id) => editOf(id, edit)))).flat());
+  }
   if (!edits.length) return notify("That changes nothing.", "plain");
   await publish(edits, options).catch((error) => {
     if (error instanceof Refused && error.status === 409 && attempt < ATTEMPTS)
@@ -96,7 +86,7 @@ const OPERATIONS: Operation[] = [
   { name: "Remove slots", field: SLOTS, apply: (it, slots) => ({ ...it, slots: without(it.slots, slots) }) },
 ];
 
-function BulkEdit({ chosen, number, onDone, onClose }: Props & { onClose: () => void }): VNode {
+function BulkEdit({ chosen, onDone, onClose }: Props & { onClose: () => void }): VNode {
   const [[name, setName], [value, setValue], [options, setOptions]] = [
     useState(""),
     useState<Value>(undefined),
@@ -105,7 +95,7 @@ function BulkEdit({ chosen, number, onDone, onClose }: Props & { onClose: () => 
   const operation = OPERATIONS.find((it) => it.name === name);
   const apply = (): Promise<void> => editEach(chosen, (it) => operation?.apply(it, value) ?? it, options).then(onDone);
   return (
-    <Dialog title={`Edit ${counted(number, "campaign")}`} action="Apply" onSubmit={apply} onClose={onClose}>
+    <Dialog title={`Edit ${counted(chosen.length, "campaign")}`} action="Apply" onSubmit={apply} onClose={onClose}>
       <Labelled label="Change">
         {(id) => (
           <Select
@@ -127,8 +117,7 @@ function BulkEdit({ chosen, number, onDone, onClose }: Props & { onClose: () => 
 }
 
 interface Props {
-  chosen: Chosen;
-  number: number;
+  chosen: string[];
   onDone: () => void;
 }
 

@@ -5,6 +5,7 @@ import { call, path } from "../../api/client";
 import { useGet, useLoad, useSettled } from "../../api/hooks";
 import type { ReportRow, Standing } from "../../api/types";
 import { brief, DAY, money, percent, titled } from "../../format";
+import { isOn } from "../../json";
 import { Chart, type Point } from "../../parts/Chart";
 import { Code } from "../../parts/Code";
 import { Labelled, Text } from "../../parts/inputs";
@@ -24,6 +25,8 @@ interface Line {
   measure: string;
   amount: number;
   is_daily: boolean;
+  /** By now. */
+  due: number;
   points: { time: string; due: number }[];
 }
 
@@ -54,11 +57,11 @@ function PacingLine({ id, line }: { id: string; line: Line }): VNode {
   const plan = line.points.map(({ time, due }): Point => [Date.parse(time), due * line.amount]);
   const now = Math.min(Math.max(Date.now(), Date.parse(time)), plan.at(-1)?.[0] ?? 0);
   const points = delivered(data ?? [], line, plan[0]?.[0] ?? 0, now);
-  const due = line.points.findLast(({ time }) => Date.parse(time) <= now)?.due ?? 0;
+  const planned = points.length ? [...plan, [now, line.due * line.amount] as Point].sort(([a], [b]) => a - b) : plan;
   return (
     <Card
       title={`The ${line.limit}`}
-      hint={`${percent((points.at(-1)?.[1] ?? 0) / line.amount)} is delivered, and about ${percent(due)} is due by now.`}
+      hint={`${percent((points.at(-1)?.[1] ?? 0) / line.amount)} is delivered, and ${percent(line.due)} is due by now.`}
     >
       <Problem text={error} />
       <Chart
@@ -66,7 +69,7 @@ function PacingLine({ id, line }: { id: string; line: Line }): VNode {
         zone={timezone}
         format={line.measure === "spend" ? money : brief}
         series={[
-          { name: "Pacing line", points: plan, look: "plan" },
+          { name: "Pacing line", points: planned, look: "plan" },
           { name: "Delivered", points },
         ]}
       />
@@ -81,7 +84,8 @@ function Delivery({ id, lines }: { id: string; lines?: Line[] }): VNode {
   const creatives = useGet<ReportRow[]>("/report", { by: "creative", campaign: id }, 10);
   return (
     <>
-      <Totals row={totals.data?.[0]} />
+      <Totals loaded={totals} />
+      <Problem text={days.error} />
       <div class="columns">
         {lines?.map((line) => (
           <PacingLine key={line.limit} id={id} line={line} />
@@ -100,7 +104,7 @@ function Delivery({ id, lines }: { id: string; lines?: Line[] }): VNode {
             period="day"
             leastTop={2}
             format={brief}
-            empty="It has had no impressions."
+            empty={days.data ? "It has had no impressions." : "Loading…"}
             series={[{ name: "Impressions", points: pointsOf(days.data ?? [], "day", "impressions") }]}
           />
         </Card>
@@ -171,7 +175,10 @@ export function Campaign(): VNode {
       actions={(live, mayEdit) => (
         <>
           {mayEdit && (
-            <Action label={live.paused ? "Resume" : "Pause"} run={() => editEach([id], paused(!live.paused))} />
+            <Action
+              label={isOn(live.paused) ? "Resume" : "Pause"}
+              run={() => editEach([id], paused(!isOn(live.paused)))}
+            />
           )}
           {may("trafficker") && <Opener label="Preview">{(close) => <Preview id={id} onClose={close} />}</Opener>}
         </>

@@ -1,12 +1,14 @@
 // Finding campaigns, and choosing some to change together.
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { get } from "../../api/client";
 import { useGet } from "../../api/hooks";
 import type { Campaign, Page } from "../../api/types";
 import { count, counted, money, titled } from "../../format";
 import { asObject, asText } from "../../json";
 import { Check, Select, UrlText } from "../../parts/inputs";
 import { Card, Screen, When } from "../../parts/layout";
+import { Action } from "../../parts/overlays";
 import { PAGE, Pager, Table } from "../../parts/Table";
 import { go, here, linkTo, useRoute } from "../../route";
 import { OWN_CAMPAIGNS, useSession } from "../../session";
@@ -31,13 +33,22 @@ function price({ object }: Campaign): string {
 function List(): VNode {
   const [{ search, state = "", after }, mayEdit] = [useRoute().query, useSession().may("trafficker", OWN_CAMPAIGNS)];
   const loaded = useGet<Page<Campaign>>("/campaigns", { search, state, after, limit: PAGE }, 15);
-  const [chosen, setChosen] = useState<string[] | "all">([]);
+  const [chosen, setChosen] = useState<string[]>([]);
   useEffect(() => setChosen([]), [search, state]);
   const { items = [], total = 0 } = loaded.data ?? {};
-  const [ids, isChosen] = [items.map(({ id }) => id), (id: string) => chosen === "all" || chosen.includes(id)];
+  const [ids, isChosen] = [items.map(({ id }) => id), (id: string) => chosen.includes(id)];
   const choose = (some: string[], is: boolean): void =>
-    setChosen([...(chosen === "all" ? ids : chosen).filter((id) => !some.includes(id)), ...(is ? some : [])]);
-  const number = chosen === "all" ? total : chosen.length;
+    setChosen([...chosen.filter((id) => !some.includes(id)), ...(is ? some : [])]);
+  async function chooseAll(): Promise<void> {
+    const all: string[] = [];
+    for (let after: string | null = ""; after !== null && all.length < MOST_AT_ONCE;) {
+      const page: Page<Campaign> = await get("/campaigns", { search, state, after, limit: 1000 });
+      all.push(...page.items.map(({ id }) => id));
+      after = page.next;
+    }
+    setChosen(all);
+  }
+  const number = chosen.length;
   return (
     <Card>
       <div class="toolbar">
@@ -50,10 +61,8 @@ function List(): VNode {
       {!!number && (
         <div class="toolbar chosen">
           <b>{count(number)} chosen</b>
-          {number < total && total <= MOST_AT_ONCE && (
-            <button onClick={() => setChosen("all")}>Choose all {count(total)}</button>
-          )}
-          <Bulk chosen={chosen === "all" ? { search, state } : chosen} number={number} onDone={() => setChosen([])} />
+          {number < total && total <= MOST_AT_ONCE && <Action label={`Choose all ${count(total)}`} run={chooseAll} />}
+          <Bulk chosen={chosen} onDone={() => setChosen([])} />
         </div>
       )}
       <When loaded={loaded}>

@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { useGet } from "../../api/hooks";
 import type { Listed, Live, ReportRow } from "../../api/types";
 import { brief, duration } from "../../format";
-import type { JsonObject } from "../../json";
+import { isOn, type JsonObject } from "../../json";
 import { Chart } from "../../parts/Chart";
 import { Badge, Card, Problem, Screen, Tiles } from "../../parts/layout";
 import type { Column } from "../../parts/Table";
@@ -33,7 +33,7 @@ function useHealth(only?: string): (id: string) => Health {
 }
 
 function State({ dsp, health: { row, line } }: { dsp?: JsonObject; health: Health }): VNode {
-  if (dsp?.paused) return <Badge>Paused</Badge>;
+  if (isOn(dsp?.paused)) return <Badge>Paused</Badge>;
   if (line?.open_breakers) return <Badge tone="bad">Cut off</Badge>;
   if (!row?.bid_requests) return <Badge>Not asked today</Badge>;
   if (Number(row.timeout_rate) > SLOW) return <Badge tone="warn">Often late</Badge>;

@@ -68,7 +68,15 @@ export function Trial({ id, dsp }: { id: string; dsp: JsonObject }): VNode {
           </div>
         </form>
         <Warnings warnings={[...(passedOver ? [passedOver] : []), ...(shown?.warnings ?? [])]} />
-        {shown && <Code label="Bid request" text={indented(shown.request || shown.openrtb_request)} />}
+        {shown && !shown.request && (
+          <p class="hint">It gets a GET of its endpoint, whose macros are filled from this.</p>
+        )}
+        {shown && (
+          <Code
+            label={shown.request ? "Bid request" : "What is known of the request"}
+            text={indented(shown.request || shown.openrtb_request)}
+          />
+        )}
       </Card>
       <Card
         title="Response validator"
