@@ -76,6 +76,12 @@ impl Blocks {
         blocks.map(|blocks| Blocks { domains: (!domains.is_empty()).then(finder), ..blocks })
     }
 
+    /// Whether none of its creatives is left.
+    pub fn stop(&self, campaign: &ArchivedCampaign) -> bool {
+        let live = campaign.live_creatives();
+        !live.is_empty() && live.iter().all(|creative| self.cover(campaign, creative))
+    }
+
     pub(crate) fn cover(&self, campaign: &ArchivedCampaign, creative: &ArchivedCreative) -> bool {
         campaign.traits(creative).marks.iter().any(|mark| self.marks.contains(mark))
             || self.has_creative(&campaign.id, &creative.id)

@@ -71,6 +71,10 @@ impl MeterId {
         self.0 & 1 == Period::Daily as u64
     }
 
+    pub(crate) fn in_total(self) -> MeterId {
+        MeterId(self.0 & !1)
+    }
+
     pub(super) fn is_advertisers(self) -> bool {
         self.0 >> 63 == 1
     }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meter::{Measure, Owner, Period};
 use super::{Demand, Funds, Ledger, Limit, Plan, Trial};
+use crate::money::Money;
 use crate::reason::Reason;
 use crate::snapshot::layout::ArchivedCampaign;
 use crate::time::{Calendar, Day, Second};
@@ -88,6 +89,13 @@ impl Ledger {
         Progress { pace, limit, is_draft: campaign.is_draft, is_held: Trial::of(self).could_hold(&demand).is_err() }
     }
 
+    /// What it has been billed for in all: impressions, clicks and money. Shards' leases of this second are in it.
+    pub fn totals(&self, campaign: &ArchivedCampaign) -> (u64, u64, Money) {
+        let meter = |measure| Owner::campaign(&campaign.id).meter(measure, Period::Total);
+        let spend = Money::from_nanos(self.read((meter(Measure::Money), None)).0);
+        (self.count(meter(Measure::Impressions)), self.count(meter(Measure::Clicks)), spend)
+    }
+
     pub fn has_shown(&self, campaign: &ArchivedCampaign, day: Day) -> bool {
         self.read(Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Daily).on(day)).0 > 0
     }
@@ -110,8 +118,12 @@ impl Ledger {
         // A flight that has no start began with its first impression. Until that comes, a day of it is overdue.
         let impressions = Owner::campaign(&campaign.id).meter(Measure::Impressions, Period::Total);
         let (start, today) = (campaign.schedule.start.get(), calendar.end_of_days(now, 0));
-        let first = || self.read(impressions.on(calendar.moment(now).day())).1;
-        let start = if start > Second(0) { start } else { first().unwrap_or(today) };
+        let start = match self.read(impressions.on(calendar.moment(now).day())).1 {
+            // So did one that was booked on the day that it starts.
+            Some(first) if start == Second(0) || calendar.end_of_days(first, 0) == start => first,
+            _ if start == Second(0) => today,
+            _ => start,
+        };
         if limit.meter().is_daily() { start.max(today) } else { start }
     }
 

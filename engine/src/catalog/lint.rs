@@ -4,6 +4,7 @@ use hashbrown::HashSet;
 
 use super::fault::Faults;
 use super::{Campaign, Catalog, Creative};
+use crate::budget::Limit;
 use crate::creative::macros;
 use crate::enrich::{DERIVED, FROM_ADDRESS};
 use crate::event::EventKind;
@@ -17,6 +18,13 @@ pub(super) fn warn(catalog: &Catalog<'_>, faults: &mut Faults) {
         let mut warn = |message: String| faults.warning(campaign.at, format!("campaign `{}`{message}", campaign.id));
         for obstacle in obstacles(campaign, catalog, catalog.checked_at) {
             warn(format!(" can never serve{obstacle}"));
+        }
+        for daily in campaign.limits.iter().filter(|limit| limit.meter().is_daily()) {
+            let is_below =
+                |total: &&Limit| total.meter() == daily.meter().in_total() && total.amount() < daily.amount();
+            if let Some(total) = campaign.limits.iter().find(is_below) {
+                warn(format!(": the {total} is below the {daily}; check both"));
+            }
         }
         let has_click =
             |it: &Creative<'_>| it.variant.as_ref().is_some_and(|variant| macros::has_click(&variant.holes));

@@ -42,3 +42,14 @@ fn one_without_a_start_is_measured_from_its_first_impression_and_a_daily_goal_wi
     let paces = ["06T12", "06T14", "06T15", "07T08", "07T09"].map(|time| pace(&world, &format!("2027-01-{time}:00Z")));
     assert_eq!(paces, [Pace::Ahead, Pace::OnPace, Pace::Behind, Pace::OnPace, Pace::Behind]);
 }
+
+#[test]
+fn one_that_is_booked_on_the_day_that_it_starts_is_not_behind_for_the_hours_before() {
+    let mut world = World::new("", &[("c", "goal: {impressions: 10000}, start: 2027-01-06, end: 2027-01-08")]);
+    assert_eq!(pace(&world, "2027-01-06T12:00Z"), Pace::Behind);
+    assert_eq!(world.show("a"), "c");
+    assert_eq!(
+        ["06T12", "06T18"].map(|time| pace(&world, &format!("2027-01-{time}:00Z"))),
+        [Pace::OnPace, Pace::Behind]
+    );
+}

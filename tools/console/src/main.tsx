@@ -5,6 +5,7 @@ import { causeOf, token } from "./api/client";
 import { useGet } from "./api/hooks";
 import type { Role, Status } from "./api/types";
 import { KINDS } from "./edit/kinds";
+import { keepFocus } from "./focus";
 import { Empty, Problem, Screen } from "./parts/layout";
 import { Notices } from "./parts/overlays";
 import { link, useRoute } from "./route";
@@ -118,7 +119,7 @@ function Frame({ problem }: { problem?: string }): VNode {
         </div>
       </header>
       <main ref={main} tabIndex={-1} class="stack">
-        <Problem text={problem} />
+        <Problem isWaiting text={problem} />
         {entry ? (
           <Guarded key={place} Shown={entry.Shown} />
         ) : (
@@ -137,7 +138,7 @@ function SignedIn(): VNode {
   if (!data)
     return (
       <main class="stack alone">
-        <Problem text={error} />
+        <Problem isWaiting text={error} />
       </main>
     );
   return (
@@ -152,4 +153,5 @@ function Console(): VNode {
   return given ? <SignedIn key={given} /> : <SignIn />;
 }
 
+keepFocus();
 render(<Console />, document.getElementById("console") ?? document.body);

@@ -58,7 +58,10 @@ export const STAGES: { name: string; reasons: Record<string, [string, string]> }
       no_device_id: ["No device ID for its caps", "Send device IDs, or remove the caps."],
       frequency_cap: ["Frequency cap reached", "Loosen the caps of the campaign, its advertiser or its slot."],
       budget_reached: ["Budget or goal reached", "Raise the budget or the goal."],
-      ahead_of_pace: ["Ahead of its pace", "Pacing spreads it out. Choose As fast as possible to lift that."],
+      ahead_of_pace: [
+        "Held back by pacing",
+        "What is left is spread over the time that is left, also when it is behind.",
+      ],
       outside_share: ["Outside its share", "Raise its share."],
       journal_failing: ["The journal is failing", "Ask an operator to look at the disk."],
     },

@@ -20,6 +20,16 @@ function read(): Route {
 const route = new Store(read());
 addEventListener("hashchange", () => route.set(read()));
 
+/** The filters that each screen was left with. */
+const left = new Map<string, Route["query"]>();
+const remember = (): unknown => left.set(route.value.screen, route.value.query);
+route.listen(remember);
+remember();
+
+/** A list as it was left, if that was on this tab of it. */
+export const backTo = (screen: string, tab?: string): string =>
+  link(screen, (left.get(screen)?.tab ?? screen) === (tab ?? screen) ? { ...left.get(screen), tab } : { tab });
+
 export const useRoute = (): Route => useStore(route);
 
 export const link = (screen: string, query: Query = {}): string => `#/${screen}${queryText(query)}`;

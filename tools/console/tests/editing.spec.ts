@@ -66,7 +66,7 @@ test("saving changes only what was edited, however the rest was written", async 
 
   await field(page, "Price").fill("a lot");
   await button(page, "Save").click();
-  await expect(page.getByRole("alert")).toContainText("a lot");
+  await expect(page.getByRole("alert")).toContainText(/^Price: .*a lot/);
   await page.reload();
   await expect(field(page, "Price")).toHaveValue("a lot");
   await button(page, "Discard").click();
@@ -230,7 +230,8 @@ test("campaigns are found, paged, changed together, paused and copied", async ({
 
   await field(page, "Choose c101").check();
   await field(page, "Choose c105").check();
-  await save(page, 5, "Pause");
+  await button(page, "Pause").click();
+  await save(page.getByRole("dialog"), 5, "Pause");
   await field(page, "State").selectOption("paused");
   await expect(page.getByRole("table").getByRole("link")).toHaveText(["c101", "c105"]);
   await link(page, "c105").click();
@@ -294,4 +295,30 @@ test("an upload holds the save back, and is dropped with its creative", async ({
   await field(page, "Show as JSON").click();
   await expect(field(page, "JSON")).toHaveValue("{ unfinished");
   expect((await server.api("GET /status")).catalog_version).toBe(2);
+});
+
+test("a schedule stays with its draft, shows on its campaign, and is withdrawn by its author", async ({
+  page,
+  server,
+}) => {
+  await server.publish(catalog());
+  await server.open(page, SETTINGS, await server.issue("tina", "role=trafficker"));
+  await field(page, "Price").fill("7");
+  await button(page, "Add cap").press("Enter");
+  await expect(field(page, "Limit of cap 1")).toBeFocused();
+  await button(page, "Remove cap 1").press("Enter");
+  await page.keyboard.press("Tab");
+  await expect(button(page, "Add cap")).toBeFocused();
+  await page.getByText("Tag, video, trackers and more").click();
+  await field(page, "Impression trackers").pressSequentially("https://t.example/?sz=300,250\n");
+  await field(page, "Note or schedule").check();
+  await field(page, "Go live").fill("2100-01-01");
+  await page.reload();
+  await field(page, "Price").press("Enter");
+  await link(page, "Change 1").click();
+  await expect(page.getByRole("row", { name: "trackers" })).toContainText('["https://t.example/?sz=300,250"]');
+  expect((await server.campaign()).price.cpm).toBe("4.20");
+  await button(page, "Withdraw").click();
+  await button(page.getByRole("dialog"), "Withdraw").click();
+  await expect(page.getByText("Change 1 is rejected")).toBeVisible();
 });

@@ -88,8 +88,9 @@ export const button = (within, name) => within.getByRole("button", { name, exact
 export const link = (within, name) => within.getByRole("link", { name, exact: true });
 export const field = (within, name) => within.getByLabel(name, { exact: true });
 
-export async function save(page, version, name = "Save") {
-  await button(page, name).click();
+export async function save(within, version, name = "Save") {
+  const page = within.page?.() ?? within;
+  await button(within, name).click();
   await expect(page.getByText(`Version ${version} is live.`)).toBeVisible();
 }
 

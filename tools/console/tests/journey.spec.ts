@@ -35,7 +35,7 @@ test("an empty server gets a campaign that is shown, clicked, reported and rolle
   await expect(field(page, "Size")).toHaveValue("300x250");
   await expect(page.getByAltText("Picture of creative_1")).toHaveJSProperty("naturalWidth", 300);
   await save(page, 4, "Create");
-  await expect(page.getByRole("heading", { name: "daily goal of 1000 impressions" })).toBeVisible();
+  await expect(page.getByRole("heading", { name: "daily goal of 1,000 impressions" })).toBeVisible();
 
   const visitor = await context.newPage();
   await visitor.goto(site.url);

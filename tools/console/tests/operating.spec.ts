@@ -138,7 +138,7 @@ test("a traffic rule is made, takes effect, and is undone", async ({ page, serve
   await expect(page.getByRole("table").getByRole("link")).toHaveText(["Version 3"]);
   await link(page, "Version 3").click();
   await button(page, "Undo this version").click();
-  await save(page, 4, "Roll back");
+  await save(page, 4, "Undo");
   expect(await winners(server)).toEqual(["sale"]);
 });
 
@@ -204,4 +204,18 @@ test("a shard is drained and resumed, and a user is inspected", async ({ page, s
   await field(page, "Device ID").fill("u1");
   await button(page, "Inspect").click();
   await expect(field(page, "u1")).toContainText('"partition"');
+});
+
+test("a canary is compared with the other shards, and promoted", async ({ page, server }) => {
+  await server.publish(catalog());
+  await server.api("PATCH /objects/campaigns/sale?canary=1", { price: { cpm: 9 } });
+  await Promise.all(
+    Array.from({ length: 40 }, (_, at) => server.ask({ device: { id: `u${at}` }, slots: [{ id: "top" }] })),
+  );
+  await server.open(page, "change?id=1");
+  await expect(row(page, /^Canary/)).toContainText("100%9.00");
+  await expect(row(page, "Others")).toContainText("100%4.20");
+  await button(page, "Promote").click();
+  await button(dialog(page), "Promote").click();
+  await expect(page.getByText("Change 1 is live")).toBeVisible();
 });

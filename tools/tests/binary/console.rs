@@ -95,6 +95,12 @@ fn campaigns_are_listed_by_state_and_by_words_in_their_values() {
     {
         assert_eq!(listed(&format!("search={search}"), "/id"), found);
     }
+    assert_eq!(
+        ["advertiser=b%C3%B6lt&slot=top", "advertiser=acm"].map(|query| listed(query, "/id")),
+        [json!(["late"]), json!([])]
+    );
+    server.api("PUT /blocks/campaign/next", "");
+    assert_eq!(listed("state=blocked", "/id"), json!(["next"]));
     let page = server.api("GET /campaigns?after=ended&limit=2", "").json();
     assert_eq!(
         json!([column(&page["items"], "/id"), page["next"], page["total"]]),
@@ -104,7 +110,7 @@ fn campaigns_are_listed_by_state_and_by_words_in_their_values() {
     let line = &server.api("GET /pacing/late", "").json()["lines"][0];
     let due = column(&line["points"], "/due");
     assert_eq!(json!([line["amount"], due[0], due[48], due[96]]), json!([1e6, 0.0, 0.5, 1.0]));
-    let acme = server.token("acme --role viewer --advertiser acme");
+    let acme = server.token("acme --role viewer --advertiser ACME");
     let call = |path: &str| server.call(&acme, &format!("GET /api/v1/{path}"), "", "");
     assert_eq!((call("pacing/late").status, &call("campaigns").json()["total"]), (404, &json!(5)));
 }
@@ -183,4 +189,27 @@ fn a_partial_edit_leaves_other_keys_and_a_rollback_knows_its_base() {
 fn a_mapping_that_copies_a_list_into_each_of_its_items_is_stopped() {
     let body = json!({"rules": [{"to": "a[].all", "from": "a"}], "document": {"a": vec![json!({"b": 1}); 20_000]}});
     assert!(Server::start(&[], "").api("POST /mapping", &body.to_string()).body.contains("writes too much"));
+}
+
+#[test]
+fn a_change_that_waits_outlives_edits_of_other_keys_and_its_author_can_withdraw_it() {
+    let server = Server::start(&[("sale", "")], "");
+    server.api("PUT /policy?low=1&high=1", "");
+    let [tina, tom] = ["tina", "tom"].map(|name| server.token(&format!("{name} --role trafficker")));
+    let bodies = [r#"{"price": {"cpm": 7}}"#, r#"{"category": "hats"}"#, r#"{"price": {"cpm": 8}}"#];
+    for body in bodies.into_iter().chain([r#"{"budget": {"total": "1.000", "daily": 50}}"#]) {
+        let reply = server.call(&tina, "PATCH /api/v1/objects/campaigns/sale", "", body);
+        assert_eq!(
+            (reply.status, reply.body.contains("is below the campaign's daily")),
+            (202, body.contains("budget"))
+        );
+    }
+    assert_eq!(
+        [&tom, &tina].map(|token| server.call(token, "POST /api/v1/changes/4/reject", "", "").status),
+        [403, 200]
+    );
+    let states = [2, 1, 3].map(|id| server.api(&format!("POST /changes/{id}/approve"), "").json()["state"].clone());
+    let sale = server.api("GET /objects/campaigns/sale", "").json();
+    assert_eq!(json!([states, sale["price"]["cpm"], sale["category"]]), json!([["live", "live", "failed"], 7, "hats"]));
+    wait_for(|| server.api("GET /live", "").body.contains("Change 3 did not go live").then_some(()));
 }

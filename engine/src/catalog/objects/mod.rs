@@ -151,6 +151,17 @@ impl Objects {
         Some(Edit { before, after, ..partial })
     }
 
+    /// The same change of keys, to the object as it now stands. A campaign must still be the same advertiser's.
+    pub fn rebased(&self, edit: Edit) -> Edit {
+        let mut partial = edit.clone();
+        if let (Some(Value::Object(before)), Some(Value::Object(after))) = (&mut partial.before, &mut partial.after) {
+            before.retain(|key, value| {
+                key == "advertiser" || after.get(key) != Some(value) || after.shift_remove(key).is_none()
+            });
+        }
+        self.completed(partial).filter(|_| edit.id.is_some()).unwrap_or(edit)
+    }
+
     /// Their order decides which devices they get, and JavaScript moves keys that are numbers to the front.
     pub fn keep_order_of_arms(&self, Edit { kind, id, after, .. }: &mut Edit) {
         let arms = after.as_mut().filter(|_| kind == "experiments").and_then(|it| it.get_mut("arms")?.as_object_mut());

@@ -4,7 +4,7 @@ import { Store } from "../store";
 export type Query = Record<string, string | number | boolean | null | undefined>;
 
 const TOKEN_KEY = "adshard.token";
-const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again";
+export const UNREACHABLE = "The server cannot be reached. Check that it is running, and try again";
 
 export const token = new Store(localStorage.getItem(TOKEN_KEY) ?? "");
 token.listen(() => (token.value ? localStorage.setItem(TOKEN_KEY, token.value) : localStorage.removeItem(TOKEN_KEY)));

@@ -29,7 +29,7 @@ export interface Listed {
 
 export interface Standing {
   state: string;
-  attention: "behind" | "spent" | "spent_today" | "idle" | null;
+  attention: "blocked" | "behind" | "spent" | "spent_today" | "idle" | null;
   pace: string;
   limit: string | null;
   delivered: number | null;
@@ -38,6 +38,7 @@ export interface Standing {
 
 export interface Campaign extends Listed {
   standing: Standing | null;
+  billed: { impressions: number; clicks: number; spend: string };
 }
 
 export interface Edit {

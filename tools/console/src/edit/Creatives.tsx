@@ -28,11 +28,20 @@ const FURTHER: Field[] = [
   { key: "video.url", label: "Video" },
   { key: "video.duration", label: "Video length", placeholder: "e.g. 30s" },
   { key: "video.size", label: "Video size", placeholder: "e.g. 640x360" },
+  { key: "video.mime", label: "Video type", placeholder: "video/mp4" },
+  { key: "group", label: "Group" },
   { key: "weight", label: "Weight", placeholder: "1", hint: "0 switches it off" },
   { key: "slots", label: "Only in slots", type: "list", offers: { kind: "slots" } },
   { key: "draft", label: "Creative is a draft", type: "flag" },
   { key: "trackers.impression", label: "Impression trackers", type: "list", wide: true },
   { key: "trackers.click", label: "Click trackers", type: "list", wide: true },
+  {
+    key: "actions",
+    label: "Actions",
+    type: "json",
+    wide: true,
+    hint: 'What a click tries first, such as `[{"deep_link": "shop://sale"}]`',
+  },
   { key: "fields", label: "Custom fields", type: "pairs", noun: "field" },
   CAPS,
 ];
@@ -118,7 +127,7 @@ function Creative({
     if (!size) setOpen(true);
   }
   return (
-    <div class="creative" role="group" aria-label={`Creative ${asText(value.id)}`}>
+    <div class="creative" data-id={asText(value.id)} role="group" aria-label={`Creative ${asText(value.id)}`}>
       <div class="stack">
         <Form fields={MAIN} value={value} onChange={onChange} />
         <details open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
@@ -129,7 +138,7 @@ function Creative({
       <div class="stack tight">
         <Preview creative={value} />
         {task.isBusy && <progress aria-label="Upload" value={sent} />}
-        <Problem text={task.error} />
+        <Problem isWaiting text={task.error} />
         <div class="actions start">
           <FileButton
             label="Upload a file"
@@ -176,7 +185,7 @@ const Creatives: Widget = ({ value, onChange }) => {
             Show all {all.length}
           </button>
         )}
-        <button type="button" onClick={add}>
+        <button type="button" data-adds onClick={add}>
           Add creative
         </button>
       </div>

@@ -1,15 +1,16 @@
 // Edits one object. What is typed outlives a reload, and is joined with what others have saved meanwhile.
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { Refused } from "../api/client";
+import { causeOf, Refused } from "../api/client";
 import { useTask } from "../api/hooks";
 import { asObject, asText, isObject, same, type JsonObject, type Value } from "../json";
 import { Check, JsonArea } from "../parts/inputs";
 import { Card, Problem } from "../parts/layout";
 import { Dialog, notify } from "../parts/overlays";
 import { useSession } from "../session";
+import { locate } from "./faults";
 import type { Section } from "./fields";
-import { Form, unknownKeys } from "./Form";
+import { Part, unknownKeys } from "./Form";
 import { merge, type Clash } from "./merge";
 import { ChangeOptions, publish, type Subject } from "./publish";
 
@@ -19,6 +20,8 @@ const ATTEMPTS = 5;
 interface Draft {
   base?: JsonObject;
   value: JsonObject;
+  /** Its note and its schedule. */
+  options?: JsonObject;
 }
 
 const draftKey = (caller: string, subject: Subject): string => `adshard.draft.${caller}.${subject.key}`;
@@ -58,44 +61,47 @@ interface Props {
 
 export function Editor({ subject, live, initial = {}, sections, mayEdit, isPart, onSaved }: Props): VNode {
   const [draft, setDraft] = useDraft(draftKey(useSession().caller.name, subject));
-  const [options, setOptions] = useState<JsonObject>({});
-  const [[isJson, setJson], [hasOptions, setHasOptions], [resets, setResets]] = [
-    useState(false),
-    useState(false),
-    useState(0),
-  ];
+  const [[isJson, setJson], [resets, setResets]] = [useState(false), useState(0)];
   const form = useRef<HTMLFormElement>(null);
   const [dispute, setDispute] = useState<{ draft: Draft; theirs?: JsonObject; clashes: Clash[] }>();
   const [task, value, base] = [useTask(), draft?.value ?? live ?? initial, draft ? draft.base : live];
-  const edit = (value: JsonObject): void => setDraft(same(value, base ?? initial) ? undefined : { base, value });
+  const keep = (value: JsonObject, options?: JsonObject): void =>
+    setDraft(same(value, base ?? initial) && !options ? undefined : { base, value, options });
+  const edit = (value: JsonObject): void => keep(value, draft?.options);
+  const isChanged = !base || !same(value, base);
 
-  async function save(mine: Draft, attempt = 1): Promise<void> {
+  async function save(mine: Draft, tries = 1): Promise<void> {
     try {
-      const { change } = await publish(subject.edits(mine.base, mine.value), options);
+      const { change } = await publish(subject.edits(mine.base, mine.value), mine.options);
       setDraft(undefined);
-      setOptions({});
       onSaved?.(mine.value, !change);
     } catch (error) {
-      if (!(error instanceof Refused && error.status === 409) || attempt === ATTEMPTS) throw error;
+      if (!(error instanceof Refused && error.status === 409) || tries === ATTEMPTS) throw error;
       const [theirs, clashes] = [await subject.read(mine.value), [] as Clash[]];
       if (same(theirs, mine.base)) throw error;
       if (!mine.base) throw new Error(`The ID \`${asText(mine.value.id)}\` is taken; choose another`, { cause: error });
       const joined = merge(mine.base, mine.value, theirs, (clash) => void clashes.push(clash));
       if (clashes.length) return setDispute({ draft: mine, theirs, clashes });
-      await adopt(theirs, joined, attempt + 1);
-      notify("Someone else had changed this meanwhile. Their edits were kept with yours.", "plain");
+      await adopt(mine, theirs, joined, tries + 1);
+      notify("It had been changed meanwhile. Those edits were kept with yours.", "plain");
     }
   }
 
-  async function adopt(theirs: JsonObject | undefined, joined: Value, attempt = 1): Promise<void> {
-    const next = isObject(joined) && !same(joined, theirs) ? { base: theirs, value: joined } : undefined;
+  async function adopt(mine: Draft, theirs: JsonObject | undefined, joined: Value, tries = 1): Promise<void> {
+    const next = isObject(joined) && !same(joined, theirs) ? { ...mine, base: theirs, value: joined } : undefined;
     setDraft(next);
-    if (next) await save(next, attempt);
+    if (next) await save(next, tries);
+  }
+
+  function attempt(work: () => Promise<void>): Promise<void> {
+    const located = (faults: string): string => (form.current ? locate(form.current, faults) : faults);
+    located("");
+    return task.run(() => work().catch((error) => Promise.reject(new Error(located(causeOf(error))))));
   }
 
   function submit(event: Event): void {
     event.preventDefault();
-    if (draft || !live) void task.run(() => save(draft ?? { value }));
+    if (isChanged) void attempt(() => save(draft ?? { value }));
   }
 
   /** What is not yet part of the draft would be lost with its control. */
@@ -129,10 +135,8 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, isPart,
               />
             </Card>
           ) : (
-            sections.map(({ title, hint, fields }) => (
-              <Card key={title} title={title} hint={hint}>
-                <Form fields={fields} value={value} onChange={edit} fixed={live && "id"} />
-              </Card>
+            sections.map((section) => (
+              <Part key={section.title} {...section} value={value} onChange={edit} fixed={live && "id"} />
             ))
           )}
           {!isJson && !isPart && !!others.length && (
@@ -140,14 +144,14 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, isPart,
           )}
         </fieldset>
         <div class="savebar stack">
-          <Problem text={task.error} />
-          {hasOptions && <ChangeOptions value={options} onChange={setOptions} />}
+          <Problem isWaiting text={task.error} />
+          {draft?.options && <ChangeOptions value={draft.options} onChange={(options) => keep(value, options)} />}
           <div class="heading">
             <Check value={isJson} onChange={show}>
               Show as JSON
             </Check>
             {mayEdit && (
-              <Check value={hasOptions} onChange={(has) => (setHasOptions(has), setOptions({}))}>
+              <Check value={!!draft?.options} onChange={(has) => keep(value, has ? {} : undefined)}>
                 Note or schedule
               </Check>
             )}
@@ -157,8 +161,8 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, isPart,
                 <button type="button" disabled={!draft} onClick={discard}>
                   Discard
                 </button>
-                <button class="main" aria-disabled={task.isBusy || (!draft && !!live)}>
-                  {base ? "Save" : "Create"}
+                <button class="main" aria-disabled={task.isBusy || !isChanged}>
+                  {draft?.options?.at ? "Schedule" : base ? "Save" : "Create"}
                 </button>
               </div>
             )}
@@ -171,7 +175,7 @@ export function Editor({ subject, live, initial = {}, sections, mayEdit, isPart,
           onClose={() => setDispute(undefined)}
           onDecide={(decide) => {
             const { draft, theirs } = dispute;
-            void task.run(() => adopt(theirs, merge(draft.base, draft.value, theirs, decide)));
+            void attempt(() => adopt(draft, theirs, merge(draft.base, draft.value, theirs, decide)));
           }}
         />
       )}

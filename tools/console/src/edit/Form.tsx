@@ -1,5 +1,6 @@
 // Draws fields for an object. It changes only the keys that are edited.
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import {
   isOn,
   asList,
@@ -15,8 +16,8 @@ import {
   type Value,
 } from "../json";
 import { Area, Check, Chips, JsonArea, Labelled, Select, Text } from "../parts/inputs";
-import { Message } from "../parts/layout";
-import type { Custom, Field, Widget } from "./fields";
+import { Card, Message } from "../parts/layout";
+import type { Custom, Field, Section, Widget } from "./fields";
 import { MOMENT } from "./Moment";
 import { PAIRS } from "./Pairs";
 
@@ -37,7 +38,7 @@ const Rows: Widget = ({ value, onChange, field: { fields = [], noun = "row", ini
           </button>
         </div>
       ))}
-      <button type="button" onClick={() => onChange([...rows, initial])}>
+      <button type="button" data-adds onClick={() => onChange([...rows, initial])}>
         Add {noun}
       </button>
     </div>
@@ -63,7 +64,7 @@ const TYPES = {
       <Select
         {...rest}
         options={options}
-        value={asText(value ?? options[0]?.[0])}
+        value={asText(value ?? rest.placeholder ?? options[0]?.[0])}
         onChange={(it) => onChange(orNone(it))}
       />
     ),
@@ -73,6 +74,7 @@ const TYPES = {
     Widget: ({ value, onChange, field, ...rest }) => (
       <Chips
         {...rest}
+        isOfUrls={field.key.startsWith("trackers.")}
         offers={field.offers}
         value={asList(value).map(asText)}
         onChange={(it) => onChange(orNone(it))}
@@ -114,15 +116,16 @@ export function FieldOf({
   }
   const wanted: Custom = type === "flag" ? TYPES.json : typeof type === "string" ? TYPES[type] : type;
   const { Widget, isGroup }: Custom = wanted.fits(value) ? wanted : TYPES.json;
+  const keys = [field.key.split(".").at(-1), ...keysOf(value)].join(" ");
   const control = { value, onChange, field, required, placeholder };
   if (!isGroup)
     return (
-      <Labelled label={label} hint={hint} wide={field.wide}>
+      <Labelled label={label} hint={hint} wide={field.wide} keys={keys}>
         {(id) => <Widget {...control} id={id} />}
       </Labelled>
     );
   return (
-    <fieldset class="field wide">
+    <fieldset class="field wide" data-key={keys}>
       <legend class={field.isUnlabelled ? "unseen" : undefined}>{label}</legend>
       <Widget {...control} />
       {hint && (
@@ -163,3 +166,21 @@ export const Form = ({ fields, value, onChange, fixed }: Props): VNode => (
 
 export const unknownKeys = (fields: Field[], value: Value): string[] =>
   keysOf(value).filter((key) => !fields.some((field) => field.key.split(".")[0] === key));
+
+export function Part({ title, hint, isRare, ...form }: Section & Props): VNode {
+  const [isOpen, setOpen] = useState(() => form.fields.some(({ key }) => valueAt(form.value, key) !== undefined));
+  if (!isRare)
+    return (
+      <Card title={title} hint={hint}>
+        <Form {...form} />
+      </Card>
+    );
+  return (
+    <Card>
+      <details open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
+        <summary>{title}</summary>
+        <Form {...form} />
+      </details>
+    </Card>
+  );
+}

@@ -71,7 +71,7 @@ const Pairs: Widget = ({ value, onChange, field: { noun = "pair", options, offer
           </div>
         );
       })}
-      <button type="button" onClick={() => set([...pairs, ["", options?.[0]?.[0] ?? (offers ? [] : "")]])}>
+      <button type="button" data-adds onClick={() => set([...pairs, ["", options?.[0]?.[0] ?? (offers ? [] : "")]])}>
         Add {noun}
       </button>
     </div>

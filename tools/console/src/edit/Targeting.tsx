@@ -45,6 +45,29 @@ const USUAL = new Map([
   ["os", ["ios", "android", "windows", "macos", "linux", "chromeos", "tvos", "harmonyos"]],
   ["device_type", ["phone", "tablet", "desktop", "tv", "console", "crawler"]],
 ]);
+const REGIONS = new Intl.DisplayNames("en", { type: "region", fallback: "none" });
+
+/** A request may send any value, so this is only a doubt. */
+function isOdd(attribute: string, value: string): boolean {
+  if (attribute === "country")
+    return !/^[a-z]{2}$/i.test(value) || /^uk$/i.test(value) || !REGIONS.of(value.toUpperCase());
+  return USUAL.get(attribute)?.includes(value.toLowerCase()) === false;
+}
+
+function doubts({ items }: Group): string[] {
+  return items.flatMap((item) =>
+    "mode" in item
+      ? doubts(item)
+      : item.values
+          .filter((value) => isOdd(item.attribute, value))
+          .map(
+            (value) =>
+              `\`${value}\` is no usual \`${item.attribute}\`, such as ${USUAL.get(item.attribute)?.slice(0, 3).join(", ") ?? "DE, GB or US"}. It matches only if requests send it.`,
+          ),
+  );
+}
+
+const MOST_DOUBTS = 3;
 const AROUND_A_FAULT = 30;
 
 interface PartProps<T> {
@@ -132,10 +155,14 @@ function GroupBox({ value, onChange, attributes }: PartProps<Group>): VNode {
         );
       })}
       <div class="actions start">
-        <button type="button" onClick={() => set([...items, blank])}>
+        <button type="button" data-adds onClick={() => set([...items, blank])}>
           Add condition
         </button>
-        <button type="button" onClick={() => set([...items, { mode: mode === "all" ? "any" : "all", items: [blank] }])}>
+        <button
+          type="button"
+          data-adds
+          onClick={() => set([...items, { mode: mode === "all" ? "any" : "all", items: [blank] }])}
+        >
           Add group
         </button>
       </div>
@@ -180,6 +207,12 @@ const Targeting: Widget = ({ value, onChange }) => {
       />
       <Problem text={checked.error} />
       <div aria-live="polite">
+        {built.text === text &&
+          [...new Set(doubts(built.tree))].slice(0, MOST_DOUBTS).map((doubt) => (
+            <p key={doubt} class="hint">
+              <Message text={doubt} />
+            </p>
+          ))}
         {checked.data?.faults.map(({ start, end, message }, at) => (
           <p key={at} class="fault">
             <code>

@@ -18,7 +18,7 @@ export interface Field {
   /** Of a group whose label would only repeat what is beside it. */
   isUnlabelled?: boolean;
   offers?: Offers;
-  /** Of `select`, and of the values of `pairs`. The first is what no value means. */
+  /** Of `select`, and of the values of `pairs`. No value means the `placeholder`, or else the first. */
   options?: [string, string][];
   /** Of `rows`: each one's fields, what one is called, and what a new one has. */
   fields?: Field[];
@@ -37,5 +37,7 @@ export interface Custom {
 export interface Section {
   title: string;
   hint?: string;
+  /** It begins folded, unless one of its fields has a value. */
+  isRare?: boolean;
   fields: Field[];
 }

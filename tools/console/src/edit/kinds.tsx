@@ -44,17 +44,22 @@ const WHERE: Section = {
   ],
 };
 const OF_BIDS = [idsOf("slots", "Slots", { placeholder: "All" }), idsOf("dsps", "DSPs", { placeholder: "All" })];
+const INHERITED: Field["options"] = [
+  ["", "As above, or no"],
+  ["true", "Yes"],
+  ["false", "No"],
+];
 const PLACE: Section = {
   title: "Ads",
   hint: "What is left empty comes from the level above.",
   fields: [
-    { key: "max_ads", label: "Most ads at once", placeholder: "1" },
+    { key: "max_ads", label: "Most ads at once", placeholder: "As above, or 1" },
     FLOOR,
     list("sizes", "Sizes for DSPs", { placeholder: "e.g. 300x250" }),
     idsOf("styles", "Styles"),
-    { key: "priority", label: "Priority", placeholder: "0" },
-    { key: "native", label: "Offer native ads", type: "flag" },
-    { key: "video", label: "Offer video", type: "flag" },
+    { key: "priority", label: "Priority", placeholder: "As above, or 0" },
+    { key: "native", label: "Offer native ads", type: "select", options: INHERITED },
+    { key: "video", label: "Offer video", type: "select", options: INHERITED },
     CAPS,
   ],
 };
@@ -116,7 +121,10 @@ const Placements: Widget = ({ value, onChange }) => (
   />
 );
 
-export const TIER = choice("tier", "Tier", "standard", "sponsorship", "guaranteed", "preferred", "house");
+export const TIER: Field = {
+  ...choice("tier", "Tier", "sponsorship", "guaranteed", "preferred", "standard", "house"),
+  placeholder: "standard",
+};
 export const PACING: Field = {
   key: "pacing",
   label: "Pacing",
@@ -159,6 +167,44 @@ const ALL = {
           PACING,
           { key: "share", label: "Share of requests", placeholder: "100%", hint: "For a sponsorship" },
           CAPS,
+        ],
+      },
+      {
+        title: "Placement and lists",
+        isRare: true,
+        fields: [
+          {
+            key: "roadblock",
+            label: "Roadblock",
+            type: "select",
+            options: [
+              ["", "None"],
+              ["all", "All its slots on a page, or none"],
+              ["available", "As many as it can"],
+            ],
+          },
+          list("companions", "Companion slots", { offers: { kind: "slots" } }),
+          { key: "position", label: "Fixed position", hint: "Among its slot's ads, from 1" },
+          idsOf("checks", "Outside checks"),
+          { key: "price.click_rate", label: "Expected click rate", placeholder: "1%", hint: "It ranks a CPC campaign" },
+          ...["block", "allow"].flatMap((side) => [
+            list(`${side}.audiences`, `${titled(side)}ed audiences`, { offers: { kind: "audiences" } }),
+            list(`${side}.ips`, `${titled(side)}ed addresses`),
+            list(`${side}.channels`, `${titled(side)}ed channels`),
+          ]),
+          { key: "fallback", label: "Fallback", type: "flag", hint: "A house ad for every slot that would be empty" },
+          {
+            key: "groups",
+            label: "Creative groups",
+            type: "rows",
+            noun: "group",
+            fields: [
+              { ...ID, label: "Group ID" },
+              { key: "arm", label: "Experiment arm", placeholder: "e.g. look.bold" },
+              { key: "screen_ratio", label: "Screen ratio" },
+              { key: "targeting", label: "Group targeting" },
+            ],
+          },
         ],
       },
     ],
@@ -264,7 +310,7 @@ const ALL = {
     sections: [
       basics(
         list("unique", "No two ads with the same", { offers: ["advertiser", "product", "title"] }),
-        list("competitors", "Competitors", { offers: { kind: "advertisers" } }),
+        list("competitors", "Or only one of these advertisers", { offers: { kind: "advertisers" } }),
       ),
       WHERE,
     ],
@@ -347,9 +393,22 @@ const ALL = {
         title: "Prices",
         fields: [
           choice("auction", "Auction", "first_price", "second_price"),
-          { key: "currency", label: "Currency" },
-          { key: "cash_ratio", label: "Cash ratio", placeholder: "1" },
-          choice("review", "Review creatives", "after", "before"),
+          { key: "currency", label: "Currency", hint: "Another than yours needs a rate under Settings" },
+          {
+            key: "cash_ratio",
+            label: "Cash ratio",
+            placeholder: "1",
+            hint: "The share of its price that you really get",
+          },
+          {
+            key: "review",
+            label: "Creatives serve",
+            type: "select",
+            options: [
+              ["after", "Until they are blocked"],
+              ["before", "Once they are approved"],
+            ],
+          },
           list("approved", "Approved creatives"),
           {
             key: "deals",
@@ -422,8 +481,16 @@ const ALL = {
     sections: [
       basics(
         { key: "url", label: "URL", required: true },
-        { key: "secret", label: "Signing secret" },
-        choice("on_failure", "When it fails", "closed", "open"),
+        { key: "secret", label: "Signing secret", required: true, hint: "At least 16 characters" },
+        {
+          key: "on_failure",
+          label: "When it fails",
+          type: "select",
+          options: [
+            ["closed", "Hold its campaigns back"],
+            ["open", "Serve them"],
+          ],
+        },
         { key: "timeout_ms", label: "Timeout in ms", placeholder: "50" },
         list("attributes", "Attributes to send"),
         PAUSED,
@@ -438,7 +505,7 @@ const ALL = {
     sections: [
       basics(
         { key: "url", label: "URL", required: true },
-        { key: "secret", label: "Signing secret" },
+        { key: "secret", label: "Signing secret", required: true, hint: "At least 16 characters" },
         list("events", "Events", {
           placeholder: "All",
           offers: [
@@ -470,6 +537,7 @@ export const GENERAL: Section[] = [
       },
       { key: "currency", label: "Currency", placeholder: "USD", hint: "It is fixed once money has been billed" },
       FLOOR,
+      { key: "geo", label: "Geo database", hint: "A MaxMind file on the server, for countries and cities" },
       { key: "feedback", label: "Let users hide ads", type: "flag" },
     ],
   },
@@ -487,6 +555,22 @@ export const GENERAL: Section[] = [
           ["integer", "Whole number"],
           ["version", "Version"],
         ],
+      },
+    ],
+  },
+  {
+    title: "Exchange",
+    hint: "What DSPs are told of you, and what their currencies are worth.",
+    fields: [
+      { key: "exchange.site.domain", label: "Your site's domain" },
+      { key: "exchange.domain", label: "This server's domain" },
+      { key: "exchange.seller_id", label: "Seller ID" },
+      {
+        key: "exchange.rates",
+        label: "Rates",
+        type: "pairs",
+        noun: "rate",
+        hint: "A currency's code, and what one unit is worth in yours",
       },
     ],
   },

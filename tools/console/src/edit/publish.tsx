@@ -7,11 +7,15 @@ import { notify } from "../parts/overlays";
 import { Form } from "./Form";
 import type { Field } from "./fields";
 
-const MOST_FAULTS = 5;
+const MOST_FAULTS = 10;
 
 function announce({ version, change, faults }: Published): void {
-  const of = (severity: string): string[] => faults.filter((it) => it.severity === severity).map((it) => it.message);
-  if (!change && version === null) throw new Error(of("error").slice(0, MOST_FAULTS).join(". "));
+  const of = (severity: string): string[] =>
+    faults
+      .filter((it) => it.severity === severity)
+      .map((it) => it.message)
+      .slice(0, MOST_FAULTS);
+  if (!change && version === null) throw new Error(of("error").join("\n"));
   const waits = { waiting: "waits for approval", scheduled: "is scheduled" }[change?.state ?? ""] ?? "runs as a canary";
   notify(change ? `Change ${change.id} ${waits}. Follow it under Changes.` : `Version ${version} is live.`);
   of("warning").forEach((warning) => notify(warning, "warn"));
@@ -32,11 +36,20 @@ export const publish = (edits: Edit[], options?: JsonObject): Promise<Published>
 const OPTIONS: Field[] = [
   { key: "note", label: "Note", hint: "Why, for the history" },
   { key: "at", label: "Go live", type: "moment", hint: "Empty for now" },
-  { key: "canary", label: "Canary shards", hint: "Try it on so many first" },
+  { key: "canary", label: "Canary shards", hint: "Try it on so many first. No other edit can be saved meanwhile" },
+];
+const OF_A_CANARY: Field[] = [
+  { key: "canary_for", label: "For", placeholder: "10m" },
+  {
+    key: "tolerance",
+    label: "Tolerance",
+    placeholder: "10%",
+    hint: "It is rolled back if fill or revenue fall by more",
+  },
 ];
 
 export const ChangeOptions = (props: { value: JsonObject; onChange: (value: JsonObject) => void }): VNode => (
-  <Form fields={OPTIONS} {...props} />
+  <Form fields={props.value.canary ? [...OPTIONS, ...OF_A_CANARY] : OPTIONS} {...props} />
 );
 
 /** What an editor works on. */

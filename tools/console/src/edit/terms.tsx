@@ -147,7 +147,7 @@ const Caps: Widget = ({ value, onChange }) => {
           </button>
         </div>
       ))}
-      <button type="button" onClick={() => onChange([...caps, { impressions: 3, per: "day" }])}>
+      <button type="button" data-adds onClick={() => onChange([...caps, { impressions: 3, per: "day" }])}>
         Add cap
       </button>
     </div>

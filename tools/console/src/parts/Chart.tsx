@@ -34,7 +34,7 @@ const LEAST_COLUMNS = 7;
 /** The least round number that is enough, and whose half is round. */
 function roundedUp(value: number): number {
   const unit = 10 ** Math.floor(Math.log10(value));
-  return unit * ([1, 2, 3, 4, 5, 6, 8].find((factor) => factor * unit >= value) ?? 10);
+  return unit * ([1, 2, 4, 6, 8].find((factor) => factor * unit >= value) ?? 10);
 }
 
 const grainOf = (span: number): Grain =>

@@ -26,11 +26,13 @@ export function Labelled(props: {
   label: string;
   hint?: string;
   wide?: boolean;
+  /** What the server may call it, with spaces between. */
+  keys?: string;
   children: (id: string) => Children;
 }): VNode {
   const id = useId();
   return (
-    <div class={props.wide ? "field wide" : "field"}>
+    <div class={props.wide ? "field wide" : "field"} data-key={props.keys}>
       <label for={id}>{props.label}</label>
       {props.children(id)}
       {props.hint && (
@@ -153,18 +155,21 @@ export const Check = ({ value, onChange, label, children }: Control<boolean> & {
   </label>
 );
 
-/** Enter or a comma ends a value, and so does leaving the field. A quoted one may have commas. */
+/** Enter or a comma ends a value, and so does leaving the field. A URL or a quoted one may have commas. */
 export function Chips({
   value,
   onChange,
   required,
   placeholder,
+  isOfUrls,
   ...rest
-}: Control<string[]> & { offers?: Offers }): VNode {
+}: Control<string[]> & { offers?: Offers; isOfUrls?: boolean }): VNode {
   const [typed, setTyped] = useState("");
   const box = useRef<HTMLDivElement>(null);
   function add(text: string): void {
-    const parts = [...text.matchAll(/\s*"([^"]*)"|[^,\n\t]+/g)].map(([plain, quoted]) => (quoted ?? plain).trim());
+    const parts = [...text.matchAll(isOfUrls ? /\S+/g : /\s*"([^"]*)"|[^,\n\t]+/g)].map(([plain, quoted]) =>
+      (quoted ?? plain).trim(),
+    );
     setTyped("");
     if (parts.some(Boolean)) onChange([...new Set([...value, ...parts.filter(Boolean)])]);
   }
@@ -198,7 +203,9 @@ export function Chips({
         required={required && !value.length}
         placeholder={value.length ? "" : placeholder}
         value={typed}
-        onChange={(text) => (text.endsWith(",") && text.split('"').length % 2 ? add(text) : setTyped(text))}
+        onChange={(text) =>
+          !isOfUrls && text.endsWith(",") && text.split('"').length % 2 ? add(text) : setTyped(text)
+        }
         onKeyDown={press}
         onDone={() => add(typed)}
       />

@@ -1,6 +1,7 @@
 // What screens are put together from.
 import type { ComponentChildren as Children, VNode } from "preact";
 import { useEffect } from "preact/hooks";
+import { UNREACHABLE } from "../api/client";
 import type { Loaded } from "../api/hooks";
 import { timeIn } from "../format";
 import { useSession } from "../session";
@@ -71,12 +72,19 @@ export const Message = ({ text }: { text: string }): VNode => (
   <>{text.split("`").map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part))}</>
 );
 
-export const Problem = ({ text }: { text?: string }): VNode | null =>
-  text ? (
-    <p class="note bad" role="alert">
-      <Message text={text.charAt(0).toUpperCase() + text.slice(1)} />
-    </p>
-  ) : null;
+/** Each line is a fault. That the server is out of reach is said once for the screen, unless someone `isWaiting` here. */
+export function Problem({ text, isWaiting }: { text?: string; isWaiting?: boolean }): VNode | null {
+  if (!text || (text === UNREACHABLE && !isWaiting)) return null;
+  return (
+    <div class="note bad" role="alert">
+      {text.split("\n").map((line, at) => (
+        <p key={at}>
+          <Message text={line.charAt(0).toUpperCase() + line.slice(1)} />
+        </p>
+      ))}
+    </div>
+  );
+}
 
 export const Empty = ({ children }: { children: Children }): VNode => <p class="empty">{children}</p>;
 
@@ -84,7 +92,7 @@ export function When<T>({ loaded, children }: { loaded: Loaded<T>; children: (da
   const { data, error, isStale } = loaded;
   return (
     <div class="stack" aria-busy={isStale}>
-      <Problem text={error} />
+      <Problem text={error} isWaiting={data === undefined} />
       {data === undefined ? !error && <Empty>Loading…</Empty> : children(data)}
     </div>
   );

@@ -9,14 +9,14 @@ import { Message, Problem, type Tone } from "./layout";
 const notices = new Store<{ text: string; tone: Tone }[]>([]);
 const dismiss = (notice: object): void => notices.set(notices.value.filter((other) => other !== notice));
 
-/** Good news goes away by itself. */
+/** All but a failure go away by themselves. */
 export function notify(text: string, tone: Tone = "good"): void {
   const notice = { text, tone };
   notices.set([
-    ...notices.value.filter((old) => (old.tone !== "good" || tone !== "good") && old.text !== text).slice(-3),
+    ...notices.value.filter((old) => (old.tone !== "good" || tone !== "good") && old.text !== text).slice(-2),
     notice,
   ]);
-  if (tone === "good") setTimeout(() => dismiss(notice), 6000);
+  if (tone !== "bad") setTimeout(() => dismiss(notice), tone === "good" ? 6000 : 20_000);
 }
 
 export const Notices = (): VNode => (
@@ -59,7 +59,7 @@ export function Dialog({ title, action, onSubmit, onClose, isRisky, children }: 
       <form class="stack" onSubmit={submit}>
         <h2 id={id}>{title}</h2>
         {children}
-        <Problem text={task.error} />
+        <Problem isWaiting text={task.error} />
         <div class="actions">
           <button type="button" onClick={close}>
             {action ? "Cancel" : "Close"}

@@ -3,8 +3,9 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { callForText, change, path } from "../api/client";
 import { useGet } from "../api/hooks";
-import type { Change, Edit, Page, Version } from "../api/types";
+import type { Change, Edit, Page, ReportRow, Version } from "../api/types";
 import { Form } from "../edit/Form";
+import { KINDS } from "../edit/kinds";
 import { ChangeOptions, propose, publish } from "../edit/publish";
 import { counted, titled } from "../format";
 import { asText, type JsonObject } from "../json";
@@ -16,6 +17,7 @@ import { PAGE, Pager, Table } from "../parts/Table";
 import { go, link, useRoute } from "../route";
 import { useSession } from "../session";
 import { Blocks } from "./Blocks";
+import { figureOf, nameOf } from "./figures";
 
 const TONES: Record<string, Tone> = {
   live: "good",
@@ -25,6 +27,7 @@ const TONES: Record<string, Tone> = {
   failed: "bad",
   rolled_back: "bad",
 };
+const OPEN = ["waiting", "scheduled", "canary"];
 const MOST_TOUCHED = 5;
 
 const State = ({ state }: { state: string }): VNode => <Badge tone={TONES[state]}>{titled(state)}</Badge>;
@@ -65,6 +68,29 @@ export function Versions({ object }: { object?: string }): VNode {
         )}
       </When>
     </Card>
+  );
+}
+
+/** The changes to one object that are still to come. */
+export function Pending({ object }: { object: string }): VNode {
+  const all = useGet<Page<Change>>("/changes", {}, 15).data?.items ?? [];
+  return (
+    <>
+      {all
+        .filter(({ state, touches }) => OPEN.includes(state) && touches.includes(object))
+        .map(({ id, state, at, author }) => (
+          <p key={id} class="note warn">
+            <a href={link("change", { id })}>Change {id}</a> by {author}{" "}
+            {{ waiting: "waits for approval", canary: "runs as a canary" }[state] ?? "is scheduled"}
+            {at && (
+              <>
+                , to go live on <Time at={at} />
+              </>
+            )}
+            . It fails if what it sets is changed before then.
+          </p>
+        ))}
+    </>
   );
 }
 
@@ -149,7 +175,7 @@ export function Changes(): VNode {
   ).length;
   const tabs = Object.entries({
     versions: "Versions",
-    approvals: waiting ? `Approvals (${waiting})` : "Approvals",
+    approvals: `Approvals and schedule${waiting ? ` (${waiting})` : ""}`,
     blocks: "Emergency blocks",
   });
   return (
@@ -178,7 +204,7 @@ function Undoing({
       {(close) => (
         <Dialog
           title={`${label}?`}
-          action="Roll back"
+          action={label.startsWith("Undo") ? "Undo" : "Roll back"}
           isRisky
           onSubmit={() => run(options).then(() => go(link("changes")))}
           onClose={close}
@@ -203,13 +229,15 @@ export function OneVersion(): VNode {
   const actions = loaded.data && (
     <>
       <Action label="Download" run={save} />
-      {may("trafficker") && !!edits.length && !has_more_edits && (
-        <Undoing
-          label="Undo this version"
-          warning="Only the edits below are undone, as a new version. It is refused if what they touch has changed since."
-          run={(options) => publish(reversed, { note: `undo version ${id}`, ...options })}
-        />
-      )}
+      {may(edits.every(({ kind }) => KINDS.get(kind)?.editor) ? "trafficker" : "manager") &&
+        !!edits.length &&
+        !has_more_edits && (
+          <Undoing
+            label="Undo this version"
+            warning="Only the edits below are undone, as a new version. It is refused if what they touch has changed since."
+            run={(options) => publish(reversed, { note: `undo version ${id}`, ...options })}
+          />
+        )}
       {may("manager") && state !== "live" && (
         <Undoing
           label="Roll back to this version"
@@ -251,9 +279,35 @@ export function OneVersion(): VNode {
   );
 }
 
+type Evidence = { shards: number[]; seconds_left: number } & Record<"canary" | "others", Record<string, number | null>>;
+
+const Canary = ({ shards, seconds_left, canary, others }: Evidence): VNode => (
+  <Card
+    title="The canary so far"
+    hint={`It is on shard ${shards.join(", ")}, for ${seconds_left ? `another ${counted(Math.ceil(seconds_left / 60), "minute")}` : "as long as it takes to get enough requests"}.`}
+  >
+    <Table
+      label="The canary beside the other shards"
+      rows={[
+        { ...canary, side: "Canary" },
+        { ...others, side: "Others" },
+      ]}
+      empty=""
+      columns={[
+        { name: "Shards", cell: ({ side }) => side },
+        ...["requests", "errors", "fill_rate", "rpm"].map((name) => ({
+          name: nameOf(name),
+          look: "figure" as const,
+          cell: (row: ReportRow) => figureOf(row, name),
+        })),
+      ]}
+    />
+  </Card>
+);
+
 export function OneChange(): VNode {
   const [{ id = "" }, { may, caller }] = [useRoute().query, useSession()];
-  const loaded = useGet<Change & { edits: Edit[] }>(path`/changes/${id}`, {}, 5);
+  const loaded = useGet<Change & { edits: Edit[]; canary: Evidence | null }>(path`/changes/${id}`, {}, 5);
   const { state = "", author, approved_by } = loaded.data ?? {};
   async function decide(how: string): Promise<void> {
     const { state, cause } = await change<Change>("POST", path`/changes/${id}/${how}`);
@@ -262,16 +316,22 @@ export function OneChange(): VNode {
       state === "failed" ? "bad" : "good",
     );
   }
-  const actions = may("manager") && (
+  const isOwn = author === caller.name;
+  const actions = may(isOwn ? "trafficker" : "manager") && (
     <>
-      {state === "waiting" && author !== caller.name && !approved_by?.includes(caller.name) && (
+      {state === "waiting" && !isOwn && !approved_by?.includes(caller.name) && (
         <Action label="Approve" look="main" run={() => decide("approve")} />
       )}
-      {state === "canary" && (
+      {state === "canary" && may("manager") && (
         <Action label="Promote" look="main" warning="It goes live on every shard now." run={() => decide("promote")} />
       )}
-      {["waiting", "scheduled", "canary"].includes(state) && (
-        <Action label="Reject" look="danger" warning="It will not go live." run={() => decide("reject")} />
+      {OPEN.includes(state) && (
+        <Action
+          label={isOwn ? "Withdraw" : "Reject"}
+          look="danger"
+          warning="It will not go live."
+          run={() => decide("reject")}
+        />
       )}
     </>
   );
@@ -300,6 +360,7 @@ export function OneChange(): VNode {
               />
               {state === "waiting" && author === caller.name && <p class="hint">Another manager must approve it.</p>}
             </Card>
+            {it.canary && <Canary {...it.canary} />}
             <Card title="Edits">
               <Diff edits={it.edits} />
             </Card>

@@ -11,9 +11,9 @@ import { UrlText } from "../parts/inputs";
 import { Badge, Card, Empty, Screen, Tabs, When } from "../parts/layout";
 import { Action } from "../parts/overlays";
 import { PAGE, Pager, Table, type Column } from "../parts/Table";
-import { go, here, link, linkTo, useRoute } from "../route";
+import { backTo, go, here, link, linkTo, useRoute } from "../route";
 import { OWN_CAMPAIGNS, useSession } from "../session";
-import { Versions } from "./Changes";
+import { Pending, Versions } from "./Changes";
 import { Files } from "./Files";
 import { SlotTag } from "./SlotTag";
 
@@ -170,7 +170,7 @@ export function ObjectScreen({ kind, tabs = {}, badge, actions, copied }: Object
   const loaded = useLoad(`${source}`, async () => ({
     live: source === undefined ? undefined : await readObject(kind, source),
   }));
-  const [live, list] = [loaded.data?.live, link(screen, kind === screen ? {} : { tab: kind })];
+  const [live, list] = [loaded.data?.live, backTo(screen, kind === screen ? undefined : kind)];
   const editor = (live?: JsonObject, initial?: JsonObject): VNode => (
     <Editor
       subject={objectOf(kind, id, source)}
@@ -217,6 +217,7 @@ export function ObjectScreen({ kind, tabs = {}, badge, actions, copied }: Object
   );
   return (
     <Screen title={id} up={[names[0], list]} badge={badge} actions={buttons}>
+      {may("viewer") && <Pending object={`${kind}/${id}`} />}
       <Tabs
         label={`Parts of the ${names[1]}`}
         tabs={Object.entries(all).map(([key, [name]]) => [name, here({ tab: key, after: "" }), key === tab])}

@@ -46,6 +46,11 @@ const MAIN = [
   "ecpm",
   "conversions",
 ];
+/** Whose ads a report by these does not have. */
+const SIDES: [string, string[]][] = [
+  ["DSPs'", ["campaign", "advertiser", "creative"]],
+  ["Campaigns'", ["dsp", "placement", "deal"]],
+];
 const [MOST_ROWS, MOST_BARS] = [200, 8];
 
 function rangesOf({ today }: Session): Record<string, [string, string]> {
@@ -189,6 +194,9 @@ export function Reports(): VNode {
     table.data
       ?.slice(0, MOST_BARS)
       .map((row): [string, number] => [dimensions.map((name) => label(row, name)).join(" › "), Number(row[sort]) || 0]);
+  const leftOut = SIDES.find(
+    ([, names]) => by.some((name) => names.includes(name)) && !names.some((name) => query[name]),
+  )?.[0];
   const points = overTime.isStale ? [] : pointsOf(overTime.data ?? [], grain, metric);
   return (
     <Screen title="Reports" actions={<Action label="Export CSV" run={save} />}>
@@ -225,9 +233,7 @@ export function Reports(): VNode {
       <Card
         title={`By ${by.map(inSentence).join(" and ")}`}
         hint={
-          by.includes("campaign") && !query.campaign
-            ? "DSPs' ads are in the totals above, and not in these rows."
-            : undefined
+          session.caller.scope ? undefined : leftOut && `${leftOut} ads are in the totals above, and not in these rows.`
         }
         actions={
           <Check value={!!query.columns} onChange={(is) => go(here({ columns: is ? "all" : "" }))}>

@@ -83,7 +83,7 @@ function User(): VNode {
         <Labelled label="Device ID">{(label) => <Text id={label} required value={id} onChange={setId} />}</Labelled>
         <button>Inspect</button>
       </form>
-      <Problem text={task.error} />
+      <Problem isWaiting text={task.error} />
       {found && <Code label={found.id} text={pretty(found.known)} />}
       {found && (
         <div class="actions start">

@@ -27,7 +27,7 @@ export function SignIn(): VNode {
           >
             {(id) => <Text id={id} type="password" required value={typed} onChange={setTyped} />}
           </Labelled>
-          <Problem text={task.error} />
+          <Problem isWaiting text={task.error} />
           <button class="main">Sign in</button>
         </Screen>
       </form>

@@ -1,6 +1,7 @@
 //! Uploading the pictures and videos that creatives show.
 
 use std::collections::HashMap;
+use std::io::Cursor;
 
 use adshard_engine::catalog::objects::Objects;
 use adshard_engine::creative::ASSET_PATH;
@@ -22,14 +23,24 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_FILES: usize = 40_000;
 const MAX_STORED_BYTES: usize = 16 << 30;
 
+/// As it is shown. A camera stores an upright picture on its side, and says so.
+fn size_of_picture(content: &[u8]) -> Option<String> {
+    let imagesize::ImageSize { width, height } = imagesize::blob_size(content).ok()?;
+    let exif =
+        infer::image::is_jpeg(content).then(|| exif::Reader::new().read_from_container(&mut Cursor::new(content)).ok());
+    let orientation =
+        exif.flatten().and_then(|it| it.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0));
+    Some(if matches!(orientation, Some(5..=8)) { format!("{height}x{width}") } else { format!("{width}x{height}") })
+}
+
 fn described(name: &str, content: &[u8]) -> Value {
-    let size = type_of(name).filter(|kind| kind.starts_with("image/")).and_then(|_| imagesize::blob_size(content).ok());
+    let size = type_of(name).filter(|kind| kind.starts_with("image/")).and_then(|_| size_of_picture(content));
     json!({
         "name": name,
         "url": format!("{ASSET_PATH}{name}"),
         "type": type_of(name),
         "bytes": content.len(),
-        "size": size.map(|size| format!("{}x{}", size.width, size.height)),
+        "size": size,
     })
 }
 
@@ -96,4 +107,20 @@ pub(super) async fn delete(State(control): Shared, Named(name): Named<String>) -
         is_gone.then(|| Json(json!({}))).ok_or_else(|| Refusal::not_found(format!("file `{name:.64}`")))
     })
     .await?
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_picture_on_its_side_has_the_size_that_it_is_shown_in() {
+        for (orientation, size) in [(1, "2x1"), (6, "1x2")] {
+            let exif = [
+                b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0",
+                &[orientation, 0, 0, 0, 0, 0, 0][..],
+            ];
+            let jpeg =
+                [&b"\xff\xd8"[..], &exif.concat(), b"\xff\xc0\0\x0b\x08\0\x01\0\x02\x01\x01\x11\0\xff\xd9"].concat();
+            assert_eq!(super::size_of_picture(&jpeg).unwrap(), size);
+        }
+    }
 }

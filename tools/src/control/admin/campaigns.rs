@@ -1,8 +1,10 @@
 //! Campaigns with how they stand, read from the ledger alone so that it stays quick for any catalog.
 
+use adshard_engine::blocks::Blocks;
 use adshard_engine::budget::{Pace, Progress};
 use adshard_engine::snapshot::Snapshot;
 use adshard_engine::snapshot::layout::ArchivedCampaign;
+use adshard_engine::time::Second;
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
@@ -24,7 +26,11 @@ struct Standing<'s> {
 }
 
 impl<'s> Standing<'s> {
-    fn of(control: &Control, snapshot: &Snapshot, campaign: &'s ArchivedCampaign) -> Standing<'s> {
+    fn of(
+        control: &Control,
+        (snapshot, blocks): (&Snapshot, Option<&Blocks>),
+        campaign: &'s ArchivedCampaign,
+    ) -> Standing<'s> {
         let (calendar, now) = (snapshot.calendar(), now());
         let (progress, at) = (control.ledger.progress(campaign, calendar, now), calendar.moment(now));
         let is_for_today = progress.limit.is_some_and(|gauge| gauge.limit.meter().is_daily());
@@ -32,6 +38,7 @@ impl<'s> Standing<'s> {
             _ if campaign.is_draft => Stand::Draft,
             _ if now >= campaign.schedule.end.get() => Stand::Ended,
             _ if campaign.paused => Stand::Paused,
+            _ if blocks.is_some_and(|blocks| blocks.stop(campaign)) => Stand::Blocked,
             Pace::NotStarted => Stand::Scheduled,
             Pace::Complete if !is_for_today => Stand::Complete,
             _ => Stand::Running,
@@ -39,10 +46,11 @@ impl<'s> Standing<'s> {
         let is_idle =
             || at.minute_of_week() % (24 * 60) >= QUIET_MINUTES && !control.ledger.has_shown(campaign, at.day());
         let attention = match (stand, progress.pace) {
+            (Stand::Blocked, _) => Some("blocked"),
             (Stand::Running, Pace::Behind) => Some("behind"),
             (Stand::Running, Pace::Complete) => Some("spent_today"),
             (Stand::Running, _) if is_idle() => Some("idle"),
-            (Stand::Complete, _) if campaign.schedule.end.get() != adshard_engine::time::Second::NEVER => Some("spent"),
+            (Stand::Complete, _) if campaign.schedule.end.get() != Second::NEVER => Some("spent"),
             _ => None,
         };
         Standing { progress, stand, attention }
@@ -70,16 +78,25 @@ pub(super) async fn list(
     Extension(caller): Extension<Caller>,
     Params(query): Params<PageQuery>,
     Params(SearchQuery { search }): Params<SearchQuery>,
-    Params(StandQuery { state }): Params<StandQuery>,
+    Params(StandQuery { state, advertiser, slot }): Params<StandQuery>,
 ) -> Answer<Page<Value>> {
     let ((_, all), snapshot) = (control.objects().await?, control.snapshot());
+    let blocks = control.blocks.lock().await.clone();
     spawn_blocking(move || {
-        let standing =
-            |id: &str| snapshot.find_campaign(id).map(|campaign| Standing::of(&control, &snapshot, campaign));
-        let found = objects::search(&all, "campaigns", &caller, search.as_deref());
-        let found = found.filter(|id| state.is_none_or(|state| standing(id).is_some_and(|it| it.is(state))));
-        query.page_by_id(found, |id| {
-            json!({ "id": id, "object": all.get("campaigns", Some(id)), "standing": standing(id).map(|it| it.shown()) })
+        let standing = |campaign| Standing::of(&control, (&snapshot, blocks.as_deref()), campaign);
+        let exactly =
+            [("advertiser", advertiser), ("slots", slot)].into_iter().filter_map(|(key, it)| Some((key, it?)));
+        let found = objects::search(&all, "campaigns", &caller, search.as_deref(), exactly);
+        let is_in = |id: &str, state| snapshot.find_campaign(id).is_some_and(|it| standing(it).is(state));
+        query.page_by_id(found.filter(|id| state.is_none_or(|state| is_in(id, state))), |id| {
+            let campaign = snapshot.find_campaign(id);
+            let (impressions, clicks, spend) = campaign.map(|it| control.ledger.totals(it)).unwrap_or_default();
+            json!({
+                "id": id,
+                "object": all.get("campaigns", Some(id)),
+                "standing": campaign.map(|it| standing(it).shown()),
+                "billed": { "impressions": impressions, "clicks": clicks, "spend": spend.to_string() },
+            })
         })
     })
     .await?
@@ -91,7 +108,7 @@ pub(super) async fn pacing(
     Named(id): Named<String>,
 ) -> Answer<Value> {
     let is_own = control.objects().await?.1.get("campaigns", Some(&id)).is_some_and(|object| caller.owns(&object));
-    let snapshot = control.snapshot();
+    let (blocks, snapshot) = (control.blocks.lock().await.clone(), control.snapshot());
     let campaign = snapshot.find_campaign(&id).filter(|_| is_own);
     let campaign = campaign.ok_or_else(|| Refusal::not_found(format!("campaign `{id:.64}`")))?;
     let lines = control.ledger.lines(campaign, snapshot.calendar(), now()).into_iter().map(|line| {
@@ -106,5 +123,7 @@ pub(super) async fn pacing(
         })
     });
     let lines = Value::from_iter(lines);
-    Ok(Json(json!({ "standing": Standing::of(&control, &snapshot, campaign).shown(), "lines": lines })))
+    Ok(Json(
+        json!({ "standing": Standing::of(&control, (&snapshot, blocks.as_deref()), campaign).shown(), "lines": lines }),
+    ))
 }

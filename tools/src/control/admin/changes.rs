@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::access::{Caller, Made};
 use super::{Answer, Named, Params, Refusal, Shared, parsed};
-use crate::control::api::{CanaryPlan, Change, ChangeQuery, Page, PageQuery, Policy, PolicyQuery, Published};
+use crate::control::api::{CanaryPlan, Change, ChangeQuery, Page, PageQuery, Policy, PolicyQuery, Published, Role};
 use crate::control::catalogs::{Given, edits_between};
 use crate::control::changes::{self, Proposal, Whole};
 use crate::control::{Conflict, Control, now};
@@ -113,6 +113,7 @@ pub(super) async fn show(State(control): Shared, Named(id): Named<u64>) -> Answe
     let change: Change =
         control.registry.get(&numbered(id))?.ok_or_else(|| Refusal::not_found(format!("change {id}")))?;
     let (mut shown, store) = (json!(change), control.catalogs.store());
+    shown["canary"] = json!(control.canary.borrow().as_ref().and_then(|canary| canary.evidence_of(id)));
     shown["edits"] = json!(match change.version.map(|number| store.version(number)).transpose()?.flatten() {
         Some(version) => store.edits(&version)?,
         None => match control.registry.get::<Proposal>(&numbered(id))? {
@@ -136,6 +137,9 @@ pub(super) async fn reject(
     Extension(caller): Extension<Caller>,
     Named(id): Named<u64>,
 ) -> Answer<Change> {
+    if control.registry.get::<Change>(&numbered(id))?.is_none_or(|change| change.author != caller.name) {
+        caller.expect(Role::Manager)?;
+    }
     Ok(Json(changes::reject(&control, id, &caller.name).await?))
 }
 

@@ -55,7 +55,7 @@ impl Caller {
     }
 
     pub(super) fn owns(&self, campaign: &Value) -> bool {
-        self.scope.as_ref().is_none_or(|(_, advertiser)| text(&campaign["advertiser"]) == *advertiser)
+        self.scope.as_ref().is_none_or(|(_, advertiser)| fold(&text(&campaign["advertiser"])) == fold(advertiser))
     }
 
     fn expect_right_to(&self, edit @ Edit { kind, id, before, after }: &Edit) -> Result<(), Refusal> {
@@ -88,7 +88,7 @@ pub(super) async fn list(
     caller.expect_kind(&kind, true)?;
     let (_, objects) = control.objects().await?;
     spawn_blocking(move || {
-        query.page_by_id(self::search(&objects, &kind, &caller, search.as_deref()), |id| {
+        query.page_by_id(self::search(&objects, &kind, &caller, search.as_deref(), None), |id| {
             let object = objects.get(&kind, Some(id)).unwrap_or_default();
             json!({ "id": id, "etag": etag(&object), "object": object })
         })
@@ -96,23 +96,35 @@ pub(super) async fn list(
     .await?
 }
 
-/// The IDs of the caller's objects that have every word in some value.
+/// The IDs of the caller's objects that have every word in some value, and each of `exactly` under its key.
 pub(super) fn search<'o>(
     objects: &'o Objects,
     kind: &str,
     caller: &Caller,
     words: Option<&str>,
+    exactly: impl IntoIterator<Item = (&'static str, String)>,
 ) -> impl Iterator<Item = &'o str> {
+    let owner = caller.scope.as_ref().map(|(_, advertiser)| ("advertiser", advertiser.clone()));
+    let exactly = Vec::from_iter(exactly.into_iter().chain(owner).map(|(key, wanted)| (key, fold(&wanted))));
     let escaped = |word: &str| json!(word).to_string().split_off(1).strip_suffix('"').unwrap_or_default().to_owned();
-    let words = Vec::from_iter(fold(words.unwrap_or_default()).split_whitespace().take(MAX_WORDS).map(escaped));
-    let owner = caller.scope.as_ref().map(|(_, advertiser)| escaped(advertiser));
+    let words = fold(words.unwrap_or_default());
+    // Few objects are then left to be parsed.
+    let words = words.split_whitespace().take(MAX_WORDS).chain(exactly.iter().map(|(_, wanted)| wanted.as_str()));
+    let words = Vec::from_iter(words.map(escaped));
     let is_in_key =
         |rest: &str| rest.trim_start_matches(|c: char| c.is_ascii_lowercase() || c == '_').starts_with("\":");
     let has = move |json: &str, word: &String| json.match_indices(word.as_str()).any(|(at, _)| !is_in_key(&json[at..]));
     let is_found = move |&(id, json): &(&str, &str)| {
         let folded = if words.is_empty() { String::new() } else { fold(json) };
-        let is_own = |owner| json.contains(owner) && objects.get(kind, Some(id)).is_some_and(|it| caller.owns(&it));
-        words.iter().all(|word| has(&folded, word)) && owner.as_ref().is_none_or(is_own)
+        let is_exact = |(key, wanted): &(&str, String)| {
+            let value = &objects.get(kind, Some(id)).unwrap_or_default()[*key];
+            value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice)
+                .iter()
+                .any(|it| fold(&text(it)) == *wanted)
+        };
+        words.iter().all(|word| has(&folded, word)) && exactly.iter().all(is_exact)
     };
     objects.list(kind).filter(is_found).map(|(id, _)| id)
 }

@@ -151,7 +151,7 @@ fn of_changes() -> Vec<Route> {
             .query::<PageQuery>(),
         route(GET, api::CHANGE, Viewer, changes::show, "A change, with its edits"),
         route(POST, api::APPROVE, Manager, changes::approve, "Approve another's change"),
-        route(POST, api::REJECT, Manager, changes::reject, "Reject a change, or roll its canary back"),
+        route(POST, api::REJECT, Trafficker, changes::reject, "Reject a change or its canary. Another's needs a manager"),
         route(POST, api::PROMOTE, Manager, changes::promote, "Put a canary on every shard now"),
         route(GET, api::POLICY, Viewer, changes::policy, "The approvals that each risk needs"),
         route(PUT, api::POLICY, Admin, changes::set_policy, "Set those approvals").query::<api::PolicyQuery>(),

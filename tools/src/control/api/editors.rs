@@ -19,6 +19,7 @@ pub(crate) enum Stand {
     Scheduled,
     Running,
     Paused,
+    Blocked,
     Complete,
     Ended,
     /// Only to ask for: those that have an `attention`.
@@ -27,8 +28,12 @@ pub(crate) enum Stand {
 
 #[derive(clap::Args, Deserialize)]
 pub(crate) struct StandQuery {
-    /// `draft`, `scheduled`, `running`, `paused`, `complete` or `ended`, or `attention` for those that need it
+    /// `draft`, `scheduled`, `running`, `paused`, `blocked`, `complete` or `ended`, or `attention` for those that need it
     pub state: Option<Stand>,
+    /// Only this advertiser's
+    pub advertiser: Option<String>,
+    /// Only those that are booked on this slot
+    pub slot: Option<String>,
 }
 
 #[derive(clap::Args, Deserialize)]

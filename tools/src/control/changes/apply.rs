@@ -130,7 +130,7 @@ impl Turn {
     pub(super) async fn apply(self, proposal: Proposal, change: Option<Change>) -> Result<Published> {
         let control = self.control.clone();
         if let Some(canary) = &*control.canary.borrow() {
-            let remedy = "wait for it, or end it with `adshard change promote` or `reject`";
+            let remedy = "wait for it, or promote or reject that change";
             return Err(Conflict(format!("change {} is running as a canary; {remedy}", canary.change)).into());
         }
         let trial =

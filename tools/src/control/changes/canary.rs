@@ -7,6 +7,7 @@ use adshard_engine::catalog::objects::Objects;
 use adshard_engine::partition::ShardId;
 use adshard_shards::ShardStats;
 use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
 use super::{Turn, find, store};
 use crate::control::api::{CanaryPlan, Change, ChangeState};
@@ -28,6 +29,14 @@ pub(in crate::control) struct Canary {
     pub staged: Staged,
     objects: Objects,
     vault: Vault,
+    /// How it compares so far.
+    evidence: Value,
+}
+
+impl Canary {
+    pub(in crate::control) fn evidence_of(&self, change: u64) -> Option<Value> {
+        (self.change == change).then(|| self.evidence.clone())
+    }
 }
 
 /// Sums over some shards.
@@ -49,6 +58,11 @@ impl Side {
             filled: sum.filled + (now.filled - before.filled) as f64,
             worth: [sum.worth[0] + now.worth - before.worth, sum.worth[1] + now.worth_squared - before.worth_squared],
         })
+    }
+
+    fn shown(self) -> Value {
+        let [fill_rate, worth] = [self.filled, self.worth[0]].map(|sum| sum / self.decisions);
+        json!({ "requests": self.decisions, "errors": self.errors, "fill_rate": fill_rate, "rpm": worth * 1e3 })
     }
 
     /// For each decision, with the variance of that.
@@ -101,6 +115,7 @@ pub(super) async fn begin(
         staged,
         objects,
         vault: Vault::read(&control.registry)?,
+        evidence: Value::Null,
     }));
     control.switch(|_, _| ()).await?;
     tracing::info!(
@@ -115,8 +130,14 @@ pub(super) async fn begin(
             let now = control.fleet.stats().await?;
             let [canary, others] =
                 [true, false].map(|is| Side::since(&before, &now, |shard| shards.contains(&shard) == is));
+            let seconds_left = u64::from(plan.seconds).saturating_sub(began.elapsed().as_secs());
+            let sides = [canary, others].map(Side::shown);
+            control.canary.send_modify(|running| {
+                let evidence = || json!({ "shards": shards, "seconds_left": seconds_left, "canary": sides[0], "others": sides[1] });
+                running.iter_mut().filter(|it| it.change == change).for_each(|it| it.evidence = evidence());
+            });
             match judge(canary, others, plan.tolerance) {
-                Ok(has_passed) if !has_passed || began.elapsed().as_secs() < plan.seconds.into() => {}
+                Ok(has_passed) if !has_passed || seconds_left > 0 => {}
                 verdict => drop(end(&control, change, verdict.map(drop)).await?),
             }
         }

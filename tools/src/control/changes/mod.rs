@@ -226,10 +226,12 @@ pub(super) async fn apply_due(control: &Arc<Control>) -> Result<()> {
             continue;
         }
         let turn = Turn::take(control).await?;
-        let (Some(change), Some(proposal)) = (control.registry.get(&key)?.filter(is_due), control.registry.get(&key)?)
+        let (Some(change), Some(mut proposal)) =
+            (control.registry.get(&key)?.filter(is_due), control.registry.get::<Proposal>(&key)?)
         else {
             continue;
         };
+        proposal.edits = proposal.edits.into_iter().map(|edit| turn.objects.rebased(edit)).collect();
         let cause = match turn.apply(proposal, Some(change.clone())).await {
             Ok(published) => published.first_error(),
             Err(error) => Some(format!("{error:#}")),

@@ -1,12 +1,13 @@
 //! What needs a person now.
 
+use adshard_engine::time::{SECONDS_PER_DAY, Second};
 use adshard_shards::Pulse;
 use anyhow::Result;
 use serde::Serialize;
 
 use super::pulse::Counts;
 use crate::control::api::{Change, ChangeState};
-use crate::control::{Control, restart};
+use crate::control::{Control, now, restart};
 use crate::output::counted;
 
 const RECENT_CHANGES: usize = 200;
@@ -19,6 +20,8 @@ const ENOUGH_REQUESTS: u64 = 500;
 pub(super) struct Condition {
     pub failed_imports: Vec<String>,
     pub changes_waiting: usize,
+    /// Those that were to go live in the last day, and did not.
+    failed_changes: Vec<u64>,
     pub is_certificate_bad: bool,
     pub free_bytes: u64,
 }
@@ -28,7 +31,13 @@ impl Condition {
         let lists = control.keeper.statuses(control.snapshot().root(), None);
         let changes = control.registry.page::<Change>(None, RECENT_CHANGES)?;
         let space = rustix::fs::statvfs(control.folder.path())?;
+        let has_failed = |change: &&Change| {
+            let due = change.at.as_ref().unwrap_or(&change.proposed).parse::<jiff::Timestamp>();
+            matches!(change.state, ChangeState::Failed | ChangeState::RolledBack)
+                && due.is_ok_and(|due| Second::from(due).plus(SECONDS_PER_DAY) > now())
+        };
         Ok(Condition {
+            failed_changes: changes.iter().filter(has_failed).map(|change| change.id).collect(),
             failed_imports: lists.into_iter().filter(|list| list.error.is_some()).map(|list| list.id).collect(),
             changes_waiting: changes.iter().filter(|it| it.state == ChangeState::Waiting).count(),
             is_certificate_bad: control.is_certificate_bad.load(std::sync::atomic::Ordering::Relaxed),
@@ -75,6 +84,9 @@ pub(super) fn of(condition: &Condition, shards: &[Pulse], recent: &Counts, earli
     raise(restart::failures() > 0, "shards", false, "The server started again because a shard failed".into());
     for list in &condition.failed_imports {
         raise(true, "audiences", false, format!("Audience `{list}` cannot be read from its source"));
+    }
+    for change in &condition.failed_changes {
+        raise(true, "changes", false, format!("Change {change} did not go live"));
     }
     let waiting = condition.changes_waiting;
     raise(waiting > 0, "changes", false, format!("{} waiting for approval", counted(waiting, "change")));

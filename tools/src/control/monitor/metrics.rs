@@ -171,7 +171,7 @@ pub(in crate::control) async fn text(control: &Control) -> Result<String> {
         &[],
         control.settings.shards.user_bytes as f64,
     );
-    let Condition { failed_imports, changes_waiting, is_certificate_bad, free_bytes } = Condition::of(control)?;
+    let Condition { failed_imports, changes_waiting, is_certificate_bad, free_bytes, .. } = Condition::of(control)?;
     all.add("failed_imports", "Lists whose sources cannot be read.", &[], failed_imports.len() as f64);
     all.add("changes_waiting", "Changes that wait for approval.", &[], changes_waiting as f64);
     all.add(

@@ -13,7 +13,8 @@ import { asObject, keysOf, member, asList, asText, same, withValue, type JsonObj
 import { Labelled, Select } from "../../parts/inputs";
 import { Action, Dialog, notify, Opener } from "../../parts/overlays";
 
-export const MOST_AT_ONCE = 5000;
+/** A version lists no more edits, and could not be undone by itself. */
+export const MOST_AT_ONCE = 1000;
 const ATTEMPTS = 3;
 const READ_AT_ONCE = 100;
 
@@ -123,8 +124,14 @@ interface Props {
 
 export const Bulk = (props: Props): VNode => (
   <div class="actions">
-    <Action label="Pause" run={() => editEach(props.chosen, paused(true)).then(props.onDone)} />
-    <Action label="Resume" run={() => editEach(props.chosen, paused(false)).then(props.onDone)} />
+    {[true, false].map((is) => (
+      <Action
+        key={is}
+        label={is ? "Pause" : "Resume"}
+        warning={`This ${is ? "stops" : "starts"} ${counted(props.chosen.length, "campaign")} at once.`}
+        run={() => editEach(props.chosen, paused(is)).then(props.onDone)}
+      />
+    ))}
     <Opener label="Edit">{(close) => <BulkEdit {...props} onClose={close} />}</Opener>
   </div>
 );

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { call, path } from "../../api/client";
 import { useGet, useLoad, useSettled } from "../../api/hooks";
 import type { ReportRow, Standing } from "../../api/types";
-import { brief, DAY, money, percent, titled } from "../../format";
+import { brief, count, DAY, money, percent, titled } from "../../format";
 import { isOn } from "../../json";
 import { Chart, type Point } from "../../parts/Chart";
 import { Code } from "../../parts/Code";
@@ -60,7 +60,7 @@ function PacingLine({ id, line }: { id: string; line: Line }): VNode {
   const planned = points.length ? [...plan, [now, line.due * line.amount] as Point].sort(([a], [b]) => a - b) : plan;
   return (
     <Card
-      title={`The ${line.limit}`}
+      title={`The ${line.limit.replace(/(?<= )\d+/, count)}`}
       hint={`${percent((points.at(-1)?.[1] ?? 0) / line.amount)} is delivered, and ${percent(line.due)} is due by now.`}
     >
       <Problem text={error} />

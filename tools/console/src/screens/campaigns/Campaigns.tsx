@@ -19,7 +19,7 @@ import { Progress, State } from "./standing";
 const STATES: [string, string][] = [
   ["", "Any state"],
   ["attention", "Needs attention"],
-  ...["running", "scheduled", "paused", "draft", "complete", "ended"].map((state): [string, string] => [
+  ...["running", "scheduled", "paused", "blocked", "draft", "complete", "ended"].map((state): [string, string] => [
     state,
     titled(state),
   ]),
@@ -31,28 +31,34 @@ function price({ object }: Campaign): string {
 }
 
 function List(): VNode {
-  const [{ search, state = "", after }, mayEdit] = [useRoute().query, useSession().may("trafficker", OWN_CAMPAIGNS)];
-  const loaded = useGet<Page<Campaign>>("/campaigns", { search, state, after, limit: PAGE }, 15);
+  const [{ search, state = "", advertiser, slot, after }, mayEdit] = [
+    useRoute().query,
+    useSession().may("trafficker", OWN_CAMPAIGNS),
+  ];
+  const filter = { search, state, advertiser, slot };
+  const loaded = useGet<Page<Campaign>>("/campaigns", { ...filter, after, limit: PAGE }, 15);
   const [chosen, setChosen] = useState<string[]>([]);
-  useEffect(() => setChosen([]), [search, state]);
+  useEffect(() => setChosen([]), Object.values(filter));
   const { items = [], total = 0 } = loaded.data ?? {};
   const [ids, isChosen] = [items.map(({ id }) => id), (id: string) => chosen.includes(id)];
   const choose = (some: string[], is: boolean): void =>
     setChosen([...chosen.filter((id) => !some.includes(id)), ...(is ? some : [])]);
   async function chooseAll(): Promise<void> {
-    const all: string[] = [];
-    for (let after: string | null = ""; after !== null && all.length < MOST_AT_ONCE;) {
-      const page: Page<Campaign> = await get("/campaigns", { search, state, after, limit: 1000 });
-      all.push(...page.items.map(({ id }) => id));
-      after = page.next;
-    }
-    setChosen(all);
+    const page = await get<Page<Campaign>>("/campaigns", { ...filter, limit: MOST_AT_ONCE });
+    setChosen(page.items.map(({ id }) => id));
   }
   const number = chosen.length;
   return (
     <Card>
       <div class="toolbar">
-        <UrlText name="search" type="search" label="Search" placeholder="Search by ID, advertiser, slot or text" />
+        <UrlText name="search" type="search" label="Search" placeholder="Search" />
+        <UrlText
+          name="advertiser"
+          label="Only this advertiser"
+          placeholder="Advertiser"
+          offers={{ kind: "advertisers" }}
+        />
+        <UrlText name="slot" label="Only this slot" placeholder="Slot" offers={{ kind: "slots" }} />
         <Select label="State" options={STATES} value={state} onChange={(state) => go(here({ state, after: "" }))} />
         <span class="hint" role="status">
           {loaded.data && counted(total, "campaign")}
@@ -73,7 +79,7 @@ function List(): VNode {
               rows={items}
               keyOf={({ id }) => id}
               empty={
-                search || state
+                Object.values(filter).some(Boolean)
                   ? "No campaign matches."
                   : "None yet. A campaign is what an advertiser has booked: its ads, where they show, to whom and at what price."
               }
@@ -98,7 +104,9 @@ function List(): VNode {
                 { name: "Tier", cell: ({ object }) => titled(asText(object.tier ?? "standard")) },
                 { name: "Price", look: "figure", cell: price },
                 items.some(({ object }) => object.end) && { name: "Ends", cell: ({ object }) => asText(object.end) },
-                { name: "Delivered", cell: Progress },
+                { name: "Impressions", look: "figure", cell: ({ billed }) => count(billed.impressions) },
+                { name: "Revenue", look: "figure", cell: ({ billed }) => money(billed.spend) },
+                items.some(({ standing }) => standing?.limit) && { name: "Delivered", cell: Progress },
               ]}
             />
             <Pager page={page} />

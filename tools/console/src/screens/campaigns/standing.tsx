@@ -6,6 +6,7 @@ import { Bar } from "../../parts/Chart";
 import { Badge } from "../../parts/layout";
 
 export const ATTENTION = {
+  blocked: "Blocked",
   behind: "Behind its pace",
   spent: "Used up before its end",
   spent_today: "Used up for today",
@@ -16,7 +17,7 @@ export function State({ standing }: { standing?: Standing | null }): VNode | nul
   if (!standing) return null;
   const { state, attention } = standing;
   return attention ? (
-    <Badge tone="warn">{ATTENTION[attention]}</Badge>
+    <Badge tone={attention === "blocked" ? "bad" : "warn"}>{ATTENTION[attention]}</Badge>
   ) : (
     <Badge tone={state === "running" ? "good" : "plain"}>{titled(state)}</Badge>
   );

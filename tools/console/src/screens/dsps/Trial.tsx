@@ -59,7 +59,7 @@ export function Trial({ id, dsp }: { id: string; dsp: JsonObject }): VNode {
           onSubmit={(event) => (event.preventDefault(), building.run(() => build(event.submitter?.id === "send")))}
         >
           <RequestForm value={request} onChange={setRequest} />
-          <Problem text={building.error} />
+          <Problem isWaiting text={building.error} />
           <div class="actions start">
             <button aria-disabled={building.isBusy}>Build the request</button>
             <button id="send" class="main" aria-disabled={building.isBusy}>
@@ -101,7 +101,7 @@ export function Trial({ id, dsp }: { id: string; dsp: JsonObject }): VNode {
               />
             )}
           </Labelled>
-          <Problem text={checking.error} />
+          <Problem isWaiting text={checking.error} />
           <div class="actions start">
             <button aria-disabled={checking.isBusy}>Validate</button>
             {shown?.status && (

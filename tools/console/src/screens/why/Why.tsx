@@ -91,7 +91,7 @@ function OfRequest(): VNode {
           <div class="fields">
             <OnlyCampaign />
           </div>
-          <Problem text={task.error} />
+          <Problem isWaiting text={task.error} />
           <div class="actions start">
             <button class="main" aria-disabled={task.isBusy}>
               Explain
@@ -189,9 +189,9 @@ export function Why(): VNode {
           tabs={tabs.map(([key, name]) => [name, link("why", { tab: key, campaign }), key === tab])}
         />
       )}
-      {tab === "traffic" && <OfTraffic />}
-      {tab === "request" && <OfRequest />}
-      {tab === "past" && (
+      {(tab === "traffic" || !may("trafficker")) && <OfTraffic />}
+      {tab === "request" && may("trafficker") && <OfRequest />}
+      {tab === "past" && may("trafficker") && (
         <>
           <Card>
             <div class="fields">
