@@ -193,6 +193,7 @@ export function Access(): VNode {
               ]}
             />
             <Table
+              isDense
               label="Roles"
               rows={[...ROLES]}
               empty=""

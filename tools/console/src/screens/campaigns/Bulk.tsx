@@ -5,7 +5,7 @@ import { Refused } from "../../api/client";
 import type { Edit } from "../../api/types";
 import type { Field } from "../../edit/fields";
 import { FieldOf } from "../../edit/Form";
-import { PACING, TIER } from "../../edit/kinds";
+import { PACING, TIER } from "../../edit/kinds/campaigns";
 import { ChangeOptions, publish, readObject } from "../../edit/publish";
 import { CAPS, FLIGHT, idsOf, LIMITS, PRICE, SCHEDULE, WHO } from "../../edit/terms";
 import { counted } from "../../format";

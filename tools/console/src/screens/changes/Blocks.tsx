@@ -1,16 +1,16 @@
 // Emergency blocks, which wait for no approval.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { change, path } from "../api/client";
-import { useGet } from "../api/hooks";
-import { Form } from "../edit/Form";
-import { titled } from "../format";
-import { asText, type JsonObject } from "../json";
-import { Card, Time, When } from "../parts/layout";
-import { Action, Dialog, notify, Opener } from "../parts/overlays";
-import { Table } from "../parts/Table";
-import { useRoute } from "../route";
-import { useSession } from "../session";
+import { change, path } from "../../api/client";
+import { useGet } from "../../api/hooks";
+import { Form } from "../../edit/Form";
+import { titled } from "../../format";
+import { asText, type JsonObject } from "../../json";
+import { Card, Time, When } from "../../parts/layout";
+import { Action, Dialog, notify, Opener } from "../../parts/overlays";
+import { Table } from "../../parts/Table";
+import { useRoute } from "../../route";
+import { useSession } from "../../session";
 
 const EXAMPLES = new Map([
   ["campaign", "winter_sale"],
