@@ -216,10 +216,11 @@ impl Exchange {
 
     /// Returns when every call has its reply, or has had its time.
     async fn solicit(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> Solicited {
-        self.pacer.wait().await;
-        let (mut solicited, replies) = self.call(live, lines, asking);
+        let queued = self.pacer.wait().await;
+        let (mut solicited, replies) = self.call(live, lines, asking, queued);
         self.pacer.count(solicited.calls.len());
-        let (bids, mut questions) = (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking, now()));
+        let (bids, mut questions) =
+            (replies.fill(solicited.calls), self.state.borrow_mut().questions(asking, queued, now()));
         if !questions.is_empty() {
             let (root, checkers) = (live.snapshot.root(), self.checkers.borrow().clone());
             let asked = questions.iter_mut().filter_map(|(wait, it)| {
@@ -232,9 +233,16 @@ impl Exchange {
         solicited
     }
 
-    fn call(&self, live: &Rc<Live>, lines: &[Rc<Line>], asking: Asking<'_, '_>) -> (Solicited, Rc<Replies>) {
+    fn call(
+        &self,
+        live: &Rc<Live>,
+        lines: &[Rc<Line>],
+        asking: Asking<'_, '_>,
+        queued: Duration,
+    ) -> (Solicited, Rc<Replies>) {
         let (state, began, now) = (&mut *self.state.borrow_mut(), Instant::now(), now());
         let (mut solicited, replies, mut nth) = (state.invite(asking, now), Rc::<Replies>::default(), 0);
+        solicited.queued = queued;
         let (common, moment) = (Common::default(), live.snapshot.calendar().moment(now));
         while let Some(position) = solicited.calls.get(nth).map(|call| call.dsp) {
             let line = &lines[position];

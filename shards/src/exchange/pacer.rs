@@ -38,12 +38,15 @@ impl Pacer {
         self.waiting.borrow().front().map_or(Duration::ZERO, |(since, _)| since.elapsed())
     }
 
-    pub(super) async fn wait(&self) {
-        if self.begun.get()[1] >= self.allowed.get() || !self.waiting.borrow().is_empty() {
-            let (go, turn) = oneshot::channel();
-            self.waiting.borrow_mut().push_back((Instant::now(), go));
-            let _is_stopping = turn.await;
+    /// Returns how long it waited.
+    pub(super) async fn wait(&self) -> Duration {
+        if self.begun.get()[1] < self.allowed.get() && self.waiting.borrow().is_empty() {
+            return Duration::ZERO;
         }
+        let ((go, turn), since) = (oneshot::channel(), Instant::now());
+        self.waiting.borrow_mut().push_back((since, go));
+        let _is_stopping = turn.await;
+        since.elapsed()
     }
 
     pub(super) fn count(self: &Rc<Self>, calls: usize) {

@@ -3,10 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use serde_json::json;
+use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::bidder::{Bidder, Market, catalog, response};
-use crate::harness::{Folder, Process, ad_request, post, tls_server, wait_for};
+use crate::harness::{Connection, Folder, Process, ad_request, owner, post, tls_server, wait_for};
 
 #[test]
 fn bidders_are_told_less_than_tmax_and_one_that_hangs_is_not_waited_for() {
@@ -19,6 +20,29 @@ fn bidders_are_told_less_than_tmax_and_one_that_hangs_is_not_waited_for() {
         market.bids_for(json!({"timeout_ms": 100, "slots": [{"id": "top"}]}), "dsp reason detail")[1],
         "slow timeout it had 90 ms"
     );
+}
+
+#[test]
+fn time_in_the_queue_comes_off_the_callers() {
+    let market = Market::open(&[("a", "timeout_ms: 5000")], &[], "", json!({"a": [{"price": 2}]}));
+    let request = post("/v1/ads", r#"{"timeout_ms": 4000, "device": {"id": "u1"}, "slots": [{"id": "top"}]}"#);
+    let mut callers = Vec::from_iter((0..250).map(|_| Connection::to(market.server.port(owner("u1", 2)))));
+    wait_for(|| {
+        // So that they all come in one turn.
+        market.server.process.signal(Signal::STOP);
+        callers.iter_mut().for_each(|caller| caller.write(&request).unwrap());
+        market.server.process.signal(Signal::CONT);
+        callers.iter_mut().for_each(|caller| drop(caller.reply()));
+        let told = Vec::from_iter(
+            market
+                .bidder
+                .heard("a")
+                .iter()
+                .map(|heard| serde_json::from_slice::<Value>(heard.body()).unwrap()["tmax"].as_u64().unwrap()),
+        );
+        assert_eq!(told.iter().max(), Some(&3900));
+        told.into_iter().find(|&tmax| tmax < 3900)
+    });
 }
 
 #[test]

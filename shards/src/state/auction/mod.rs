@@ -37,6 +37,8 @@ const RETURN_MILLISECONDS: [u32; 2] = [5, 50];
 pub struct Solicited {
     pub(crate) id: String,
     seed: u64,
+    /// How much of the caller's time had gone before the calls began.
+    pub(crate) queued: Duration,
     invitations: Vec<Invitation>,
     pub(crate) calls: Vec<Called>,
     pub(crate) questions: Vec<Question>,
@@ -104,8 +106,9 @@ fn passed_on(milliseconds: u32) -> u32 {
     milliseconds - (milliseconds / 10).clamp(least, most).min(milliseconds / 2)
 }
 
-fn allowed_milliseconds(request: &AdRequest<'_>) -> u32 {
-    request.context.as_ref().and_then(|context| context.timeout_ms).map_or(u32::MAX, passed_on)
+fn allowed_milliseconds(request: &AdRequest<'_>, queued: Duration) -> u32 {
+    let left = |given| passed_on(given).saturating_sub(queued.as_millis() as u32).max(given.min(1));
+    request.context.as_ref().and_then(|context| context.timeout_ms).map_or(u32::MAX, left)
 }
 
 impl State {
@@ -130,7 +133,7 @@ impl State {
                 None => calls.push(Called::new(dsp, [at].into_iter().collect())),
             }
         }
-        Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls, questions: Vec::new() }
+        Solicited { id: format!("{id:032x}"), seed, invitations: auction.invitations, calls, ..Solicited::default() }
     }
 
     pub(crate) fn record_of(&self, root: &ArchivedRoot, user: Option<User>, now: Second) -> Option<Record> {
@@ -145,9 +148,10 @@ impl State {
     pub(crate) fn questions(
         &mut self,
         Asking { live, request, user, .. }: Asking<'_, '_>,
+        queued: Duration,
         now: Second,
     ) -> Vec<(Duration, Question)> {
-        let (checks, allowed) = (&live.snapshot.root().inventory.checks, allowed_milliseconds(request));
+        let (checks, allowed) = (&live.snapshot.root().inventory.checks, allowed_milliseconds(request, queued));
         if checks.is_empty() {
             return Vec::new();
         }
@@ -211,7 +215,7 @@ impl State {
         let (root, call) = (live.snapshot.root(), &solicited.calls[nth]);
         let dsp = &root.exchange.dsps[call.dsp];
         let invitations: SmallVec<[_; 4]> = call.invitations.iter().map(|&at| &solicited.invitations[at]).collect();
-        let wait = allowed_milliseconds(request).min(dsp.wire.timeout_ms.to_native());
+        let wait = allowed_milliseconds(request, solicited.queued).min(dsp.wire.timeout_ms.to_native());
         let call = Call {
             root,
             request,
