@@ -41,8 +41,8 @@ function init(args)
   for rest in io.lines(args[1]) do
     local tail = args[6] and unhex(rest) or '"}, ' .. rest
     tails[#tails + 1] = tail
-    heads[#heads + 1] = "POST " .. path .. " HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/" .. kind .. "\r\n"
-      .. "Content-Length: " .. (#opening + #devices[1] + #tail) .. "\r\n\r\n" .. opening
+    heads[#heads + 1] = "POST " .. path .. " HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/" .. kind
+      .. "\r\nContent-Length: " .. (#opening + #devices[1] + #tail) .. "\r\n\r\n" .. opening
   end
   math.randomseed(tonumber(args[3]))
   depth = tonumber(args[4])
