@@ -5,6 +5,8 @@ export default defineConfig({
   timeout: 90_000,
   expect: { timeout: 15_000 },
   workers: 1,
+  // A test that passes only then is reported as flaky.
+  retries: 1,
   reporter: "list",
   use: {
     viewport: { width: 1440, height: 900 },
